@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/number.h"
+#include "cuda/family.h"
 
 const char *hone_choice_signature(const hone_step *step, hone_arena *arena) {
     const hone_result *result = &step->result;
@@ -18,19 +19,20 @@ const char *hone_choice_signature(const hone_step *step, hone_arena *arena) {
     const hone_type into = result->stores[0].target.buffer->type;
     const bool converts = into != step->conv.input.buffer->type;
     const int64_t most_pixels = result->batch->upper * result->height->upper * result->width->upper;
-    return hone_arena_format(
-        arena,
-        "%s%s %lldx%lldx%lld up to %lld, %d to %d, kernel %dx%d stride %dx%d dilation "
-        "%dx%d pad %dx%d groups %d, "
-        "epilogue %x operands %d stored %lld%s%s%s",
-        step->conv.tf32 ? "tf32" : hone_type_name(step->conv.input.buffer->type),
-        step->conv.sparse ? " sparse" : "", (long long)result->batch->typical,
-        (long long)result->height->typical, (long long)result->width->typical, (long long)most_pixels,
-        step->conv.input.channels, result->channels, window->kernel[0], window->kernel[1], window->stride[0],
-        window->stride[1], window->dilation[0], window->dilation[1], window->pad_before[0],
-        window->pad_before[1], step->conv.groups, (unsigned)(epilogue % 0xfff1), result->operand_count,
-        (long long)stored, converts ? " as " : "", converts ? hone_type_name(into) : "",
-        hone_conv_border_classes(&step->conv) > 1 ? " with borders" : "");
+    return hone_arena_format(arena,
+                             "%s%s%s %lldx%lldx%lld up to %lld, %d to %d, kernel %dx%d stride %dx%d dilation "
+                             "%dx%d pad %dx%d groups %d, "
+                             "epilogue %x operands %d stored %lld%s%s%s",
+                             step->conv.tf32 ? "tf32" : hone_type_name(step->conv.input.buffer->type),
+                             step->conv.sparse ? " sparse" : "", hone_why_too_coarse(step) ? " in full" : "",
+                             (long long)result->batch->typical, (long long)result->height->typical,
+                             (long long)result->width->typical, (long long)most_pixels,
+                             step->conv.input.channels, result->channels, window->kernel[0],
+                             window->kernel[1], window->stride[0], window->stride[1], window->dilation[0],
+                             window->dilation[1], window->pad_before[0], window->pad_before[1],
+                             step->conv.groups, (unsigned)(epilogue % 0xfff1), result->operand_count,
+                             (long long)stored, converts ? " as " : "", converts ? hone_type_name(into) : "",
+                             hone_conv_border_classes(&step->conv) > 1 ? " with borders" : "");
 }
 
 const hone_choice *hone_choices_find(const hone_choices *choices, const char *signature) {

@@ -38,4 +38,7 @@ extern const hone_cuda_family hone_plain_family;
 
 const hone_cuda_family *hone_tiling_family(const hone_tiling *tiling);
 
+// Why tensor cores of any family would sum this convolution too coarsely, or NULL.
+const char *hone_why_too_coarse(const hone_step *step);
+
 #endif

@@ -9,7 +9,7 @@ static const char *why_not(const hone_cuda_device *device, const hone_step *step
         return "it runs in FP32; precision tf32 or fp16 would use tensor cores";
     if (!hone_hopper_can_gather(step))
         return "its padding or dilation reaches further than the copy engine can";
-    return NULL;
+    return hone_why_too_coarse(step);
 }
 
 static bool fits(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling) {

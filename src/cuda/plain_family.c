@@ -25,7 +25,7 @@ static bool uses_half_pairs(const hone_cuda_device *device, const hone_step *ste
 static void offer_plain(hone_shortlist *list) {
     const hone_cuda_specs *specs = &list->device->specs;
     const double cycles_a_microsecond = specs->megahertz;
-    const double lanes = specs->plain_f32 * (uses_half_pairs(list->device, list->step) ? 1.7 : 1);
+    const double lanes = specs->plain_f32 * (uses_half_pairs(list->device, list->step) ? 1.55 : 1);
     const hone_result *result = &list->step->result;
     const hone_window *window = &list->step->conv.window;
     const int64_t all_pixels = result->batch->typical * result->height->typical * result->width->typical;

@@ -133,6 +133,12 @@ const char *hone_tiling_why_plain(const hone_cuda_device *device, const hone_ste
     return device->family->why_not(device, step);
 }
 
+const char *hone_why_too_coarse(const hone_step *step) {
+    if (step->conv.full_sums && step->conv.input.buffer->type == HONE_E4M3)
+        return "tensor cores keep only about 14 bits of an FP8 sum; any precision but fp32 would use them";
+    return NULL;
+}
+
 bool hone_tiling_fits(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling) {
     if (tiling->sparse && (!step->conv.sparse || device->dense || tiling->kind == HONE_TILING_PLAIN))
         return false;

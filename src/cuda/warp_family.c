@@ -9,7 +9,7 @@ static const char *why_not(const hone_cuda_device *device, const hone_step *step
     if (window->kernel[0] + window->kernel[1] > HONE_WARP_MAX_SIDES)
         return "its window's height and width come to more than 64";
     if (hone_warp_format_of(device, step, device->level < HONE_LEVEL_TURING, false))
-        return NULL;
+        return hone_why_too_coarse(step);
     if (type != HONE_F32)
         return "this GPU's tensor cores do not take its type; precision fp16 would use them";
     if (device->level < HONE_LEVEL_AMPERE)

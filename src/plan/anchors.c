@@ -37,6 +37,7 @@ static hone_status *describe_conv(hone_planner *planner, const hone_node *node, 
         step->kind = HONE_STEP_DEPTHWISE;
     conv->tf32 = step->kind == HONE_STEP_CONV && planner->options->precision == HONE_PRECISION_TF32 &&
                  node->outputs[0]->storage == HONE_NO_TYPE;
+    conv->full_sums = planner->options->precision == HONE_PRECISION_FP32;
     return NULL;
 }
 

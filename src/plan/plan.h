@@ -122,7 +122,8 @@ typedef struct hone_conv {
     hone_window node_window; // the window before that move
     // The target has a use for 2:4 weights, and each four of the input's channels has at most two.
     bool sparse;
-    bool tf32; // the products may round f32 operands to TF32
+    bool tf32;      // the products may round f32 operands to TF32
+    bool full_sums; // FP32 was asked for, so sums of FP8 products may not lose their low bits
 
     // Padding reads as code 0, so over zero points the bias depends on how many taps fall outside. These are
     // the most that can, before and after the input, down [0] and across [1]; without zero points they are 0.

@@ -101,11 +101,14 @@ DEVICE unsigned multiply_pair(unsigned weights, unsigned inputs, int which, unsi
     return sums;
 }
 
-// Sums stay in FP16 for only one step, of at most 32 products, so that their error does not grow with depth.
-DEVICE void multiply(const Stage &stage, int row, int column, float (&sums)[HONE_PER_THREAD][GROUP]) {
+// Products that are summed in FP16. The error grows with their number, and not with the layer's depth.
+constexpr int CHAIN = DEPTH < 16 ? DEPTH : 16;
+
+DEVICE void add_chain(const Stage &stage, int row, int column, int first,
+                      float (&sums)[HONE_PER_THREAD][GROUP]) {
     Packed<Half, GROUP> partial[HONE_PER_THREAD] = {};
 #pragma unroll
-    for (int k = 0; k < DEPTH; k++) {
+    for (int k = first; k < first + CHAIN; k++) {
         const auto inputs = load_packed<HONE_PER_THREAD>(&stage.inputs[k / 2][row * HONE_PER_THREAD]);
         const auto weights =
             load_packed<GROUP>((const Half *)stage.weights + k * HONE_TILE_CHANNELS + column * GROUP);
@@ -120,6 +123,12 @@ DEVICE void multiply(const Stage &stage, int row, int column, float (&sums)[HONE
 #pragma unroll
     for (int i = 0; i < HONE_PER_THREAD * GROUP; i++)
         sums[i / GROUP][i % GROUP] += partial[i / GROUP].get(i % GROUP);
+}
+
+DEVICE void multiply(const Stage &stage, int row, int column, float (&sums)[HONE_PER_THREAD][GROUP]) {
+#pragma unroll
+    for (int first = 0; first < DEPTH; first += CHAIN)
+        add_chain(stage, row, column, first, sums);
 }
 
 #else
