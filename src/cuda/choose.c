@@ -10,6 +10,8 @@
 #include "cuda/cache.h"
 #include "cuda/tuner.h"
 
+static const double short_microseconds = 15;
+
 typedef struct chooser {
     const hone_cuda_device *device;
     const hone_backend_settings *settings;
@@ -120,8 +122,14 @@ static void shortlist_task(void *argument, int task, int worker) {
     (void)worker;
     const chooser *self = argument;
     hone_trial *trial = &self->trials[task];
-    trial->count =
-        hone_tiling_shortlist(self->device, trial->step, trial->candidates, count_candidates(self));
+    const int capacity = count_candidates(self);
+    trial->count = hone_tiling_shortlist(self->device, trial->step, trial->candidates, capacity);
+
+    // The cost model knows nothing of a kernel's neighbours, which weigh most on a short one.
+    if (self->timing && capacity < HONE_MAX_CANDIDATES &&
+        trial->candidates->microseconds < short_microseconds)
+        trial->count =
+            hone_tiling_shortlist(self->device, trial->step, trial->candidates, HONE_MAX_CANDIDATES);
 }
 
 // What sparsity gains or would lose, where both kinds of tiling were timed.
@@ -139,14 +147,11 @@ static const char *compare_kinds(chooser *self, const hone_trial *trial, const h
 }
 
 static hone_status *settle(chooser *self, const hone_trial *trial) {
-    const hone_candidate *best = trial->candidates;
-    for (int i = 1; i < trial->count; i++) {
-        if (trial->candidates[i].microseconds < best->microseconds)
-            best = &trial->candidates[i];
-    }
+    const hone_candidate *best = &trial->candidates[trial->winner];
     hone_choice choice = {trial->signature, best->tiling, NULL};
-    choice.why = self->timing ? hone_arena_format(&self->arena, "the fastest of %d on %s, at %.1f us%s",
-                                                  trial->count, self->device->name, best->microseconds,
+    choice.why = self->timing ? hone_arena_format(&self->arena, "the fastest of %d%s on %s, at %.1f us%s",
+                                                  trial->count, trial->winner ? " within the network" : "",
+                                                  self->device->name, best->microseconds,
                                                   compare_kinds(self, trial, best))
                               : hone_arena_format(&self->arena, "not timed; the cost model expects %.1f us",
                                                   best->microseconds);
@@ -164,6 +169,16 @@ static hone_status *settle(chooser *self, const hone_trial *trial) {
                               (hone_bytes){line.data, line.size});
     hone_text_release(&line);
     return keep_timed(self, &choice);
+}
+
+static hone_status *time_trials(chooser *self, const hone_plan *plan, hone_threads *threads) {
+    hone_cuda_rig rig = {.device = self->device, .plan = plan, .library.device = self->device};
+    hone_status *status = hone_cuda_tune(&rig, self->trials, self->trial_count, self->settings, threads);
+    if (!status)
+        status =
+            hone_cuda_rehearse(&rig, self->chosen, self->trials, self->trial_count, self->settings, threads);
+    hone_cuda_rig_release(&rig);
+    return status;
 }
 
 static hone_status *choose_all(chooser *self, const hone_plan *plan, hone_bytes saved,
@@ -184,8 +199,7 @@ static hone_status *choose_all(chooser *self, const hone_plan *plan, hone_bytes 
                  self->settings->tuning_file, self->trial_count, self->seen.count);
     hone_threads_run(threads, shortlist_task, self, self->trial_count);
     if (self->timing && self->trial_count > 0)
-        HONE_CHECK(
-            hone_cuda_tune(self->device, plan, self->trials, self->trial_count, self->settings, threads));
+        HONE_CHECK(time_trials(self, plan, threads));
     for (int i = 0; i < self->trial_count; i++)
         HONE_CHECK(settle(self, &self->trials[i]));
     if (self->file_changed && self->settings->tuning_file)

@@ -83,7 +83,7 @@ static hone_status *fill_arguments(const hone_cuda_call *call, const hone_cuda_p
     return NULL;
 }
 
-static bool has_dependent_launch(const hone_cuda_device *device) {
+bool hone_cuda_starts_early(const hone_cuda_device *device) {
     return device->architecture >= FIRST_DEPENDENT_LAUNCH && hone_cuda_driver.cuGraphAddDependencies_v2;
 }
 
@@ -94,7 +94,7 @@ static hone_status *launch(const hone_cuda_device *device, const hone_cuda_call 
     arguments filled;
     HONE_CHECK(fill_arguments(call, places, &filled));
     const hone_cuda_node_params *params = &filled.params;
-    if (!has_dependent_launch(device))
+    if (!hone_cuda_starts_early(device))
         return HONE_CUDA(cuLaunchKernel, params->function, params->grid[0], 1, 1, params->block[0], 1, 1,
                          params->shared_bytes, stream, params->parameters, NULL);
     hone_cuda_launch_attribute early = {.id = HONE_CU_LAUNCH_DEPENDENT, .value.number = 1};
@@ -126,7 +126,7 @@ static hone_status *add_node(const hone_cuda_graph *graph, const hone_cuda_call 
 // kernel's wait covers is documented for one predecessor alone.
 static hone_status *add_edge(const hone_cuda_device *device, const hone_cuda_graph *graph,
                              const hone_cuda_call *calls, const hone_cuda_places *places, int from, int to) {
-    const bool early = has_dependent_launch(device) &&
+    const bool early = hone_cuda_starts_early(device) &&
                        calls[from].kernel->step->lane == calls[to].kernel->step->lane &&
                        has_work(&calls[from], places) && has_work(&calls[to], places);
     if (!early)

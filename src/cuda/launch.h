@@ -24,6 +24,9 @@ typedef struct hone_cuda_call {
 // Larger weights would push out more than they gain.
 #define HONE_CUDA_MAX_PREFETCH (16 << 20)
 
+// Whether a kernel can start while the one before it runs.
+bool hone_cuda_starts_early(const hone_cuda_device *device);
+
 // Puts one kernel in a stream. It may start early, as in a graph.
 hone_status *hone_cuda_launch(const hone_cuda_device *device, const hone_cuda_call *call,
                               const hone_cuda_places *places, void *stream);

@@ -52,6 +52,10 @@ static int by_time(const void *a, const void *b) {
     return first->tiling.sparse - second->tiling.sparse;
 }
 
+void hone_sort_candidates(hone_candidate *candidates, int count) {
+    qsort(candidates, (size_t)count, sizeof *candidates, by_time);
+}
+
 int hone_tiling_shortlist(const hone_cuda_device *device, const hone_step *step, hone_candidate *out,
                           int capacity) {
     if (!step->conv.sparse || device->dense || device->family->why_not(device, step))
@@ -67,6 +71,6 @@ int hone_tiling_shortlist(const hone_cuda_device *device, const hone_step *step,
     int count = (int)hone_min(sparse.count, promising ? capacity - capacity / 3 : capacity / 3);
     if (count < capacity)
         count += list_dense(device, step, out + count, capacity - count);
-    qsort(out, (size_t)count, sizeof *out, by_time);
+    hone_sort_candidates(out, count);
     return count;
 }

@@ -62,6 +62,9 @@ typedef struct hone_candidate {
     double microseconds;
 } hone_candidate;
 
+// Fastest first.
+void hone_sort_candidates(hone_candidate *candidates, int count);
+
 typedef struct hone_shortlist {
     const hone_cuda_device *device;
     const hone_step *step;

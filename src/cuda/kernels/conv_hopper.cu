@@ -16,6 +16,17 @@
 #include "conv_hopper_direct.cuh"
 #endif
 
+// Touching a block that has gone is a fault, so a block stays until the other of its pair has released every
+// slot in it. A cluster barrier would not do: it may overtake those releases.
+DEVICE void outlast_releases(WeightRing &ring) {
+    wait_for_inputs();
+#pragma unroll 1
+    for (int i = 0; i < HONE_WEIGHT_SLOTS; i++) {
+        barrier_wait(ring.emptied(), ring.parity ^ 1);
+        ring.next();
+    }
+}
+
 DEVICE void load_weights(const Arguments &arguments, unsigned shared) {
     const Share share;
     WeightRing ring(shared);
@@ -46,6 +57,8 @@ DEVICE void load_weights(const Arguments &arguments, unsigned shared) {
         if (HONE_RESIDENT)
             return;
     }
+    if (HONE_PAIRED)
+        outlast_releases(ring);
 }
 
 // Brings weights as far as L2, each block fetching a part.
@@ -146,12 +159,6 @@ DEVICE void compute(const Arguments &arguments, const TensorMaps &tensors, unsig
         exit.store(arguments, tensors, tile, sums);
     }
     exit.close();
-
-    // A block must be there for as long as the other of its pair releases slots in it.
-    if (HONE_PAIRED) {
-        cluster_arrive();
-        cluster_wait();
-    }
 }
 
 DEVICE void set_up_barriers(unsigned shared, int warp) {
