@@ -73,7 +73,8 @@ static hone_status *simplify(job *work, hone_graph *graph) {
     hone_progress(work->listener, "simplifying", 0, 2);
     HONE_CHECK(hone_detect_attach(graph, &work->options->detect));
     HONE_CHECK(hone_budget_require(0, "reading the model"));
-    HONE_CHECK(hone_passes_run(graph));
+    bool exact = work->options->precision == HONE_PRECISION_FP32;
+    HONE_CHECK(exact ? hone_passes_run_exact(graph) : hone_passes_run(graph));
     HONE_CHECK(hone_budget_require(0, "simplifying the model"));
     if (work->options->force_sparsity)
         HONE_CHECK(force_sparsity(work, graph));

@@ -73,10 +73,13 @@ static hone_status *read_model(const hone_engine *engine, const char *path, hone
     const char *key = NULL;
     const char *value = NULL;
     bool known = false;
-    for (size_t at = 0; hone_settings_next(engine->contents.settings, &at, &key, &value);)
+    bool exact = false;
+    for (size_t at = 0; hone_settings_next(engine->contents.settings, &at, &key, &value);) {
         HONE_CHECK(hone_detect_set(&detect, key, value, &known));
+        exact |= strcmp(key, "precision") == 0 && strcmp(value, "fp32") == 0;
+    }
     HONE_CHECK(hone_detect_attach(*out, &detect));
-    return hone_passes_run(*out);
+    return exact ? hone_passes_run_exact(*out) : hone_passes_run(*out);
 }
 
 // Quantisers drop a Relu or a Relu6 when the grid after it ends at the same places.

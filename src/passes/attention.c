@@ -3,7 +3,7 @@
 #include "passes/attention.h"
 
 enum {
-    MOST_LINKS = 12
+    MOST_LINKS = 20
 };
 
 // A score that is set to this or less is hidden. It is the lowest number in f16.
@@ -19,7 +19,17 @@ static bool is_all_zeros(const hone_value *value) {
     return value->data != NULL;
 }
 
-// The input of a node that leaves each matrix as it is, such as a mask that hides nothing. Otherwise NULL.
+static const hone_value *unrounded(const hone_value *value, hone_found_attention *found) {
+    const hone_node *rounding = hone_made_by(value, HONE_OP_Quantize);
+    if (!rounding)
+        return value;
+    found->rounded = true;
+    found->shared |= !hone_is_private(rounding->inputs[0]);
+    return rounding->inputs[0];
+}
+
+// The input of a node that leaves each matrix as it is, such as a mask that hides nothing, or that only
+// rounds it. Otherwise NULL.
 static hone_value *unchanged(const hone_value *value) {
     const hone_node *node = value->producer;
     hone_value *input = node ? node->inputs[0] : NULL;
@@ -27,7 +37,8 @@ static hone_value *unchanged(const hone_value *value) {
         return NULL;
     if (node->op == HONE_OP_Add)
         return hone_shape_equal(&input->shape, &value->shape) && is_all_zeros(node->inputs[1]) ? input : NULL;
-    bool moves_nothing = node->op == HONE_OP_Cast || hone_op_has(node->op, HONE_RESHAPE);
+    bool moves_nothing =
+        node->op == HONE_OP_Cast || node->op == HONE_OP_Quantize || hone_op_has(node->op, HONE_RESHAPE);
     bool same_matrices = hone_from_end(input, 1) == hone_from_end(value, 1) &&
                          hone_from_end(input, 2) == hone_from_end(value, 2);
     return moves_nothing && same_matrices ? input : NULL;
@@ -35,7 +46,7 @@ static hone_value *unchanged(const hone_value *value) {
 
 // PyTorch writes Where(weights != weights, 0, weights), for a query whose keys are all masked, which
 // PixelAttention does anyway. Gives the Softmax inside, or NULL.
-static const hone_node *guarded_softmax(const hone_value *value, bool *shared) {
+static const hone_node *guarded_softmax(const hone_value *value, hone_found_attention *found) {
     const hone_node *where = hone_made_by(value, HONE_OP_Where);
     const hone_node *differs = where ? hone_made_by(where->inputs[0], HONE_OP_Not) : NULL;
     const hone_node *equal = differs ? hone_made_by(differs->inputs[0], HONE_OP_Equal) : NULL;
@@ -43,17 +54,18 @@ static const hone_node *guarded_softmax(const hone_value *value, bool *shared) {
     if (!weights || equal->inputs[0] != weights || equal->inputs[1] != weights ||
         !is_all_zeros(where->inputs[1]) || !hone_shape_equal(&weights->shape, &value->shape))
         return NULL;
-    *shared |= weights->use_count != 3 || weights->is_output;
-    return hone_made_by(weights, HONE_OP_Softmax);
+    found->shared |= weights->use_count != 3 || weights->is_output;
+    return hone_made_by(unrounded(weights, found), HONE_OP_Softmax);
 }
 
 // The Softmax along the last axis that makes the value, or NULL.
-static const hone_node *find_softmax(const hone_value *value, bool *shared) {
+static const hone_node *find_softmax(const hone_value *value, hone_found_attention *found) {
     for (int i = 0; i < MOST_LINKS && value && value->shape.rank >= 2; i++, value = unchanged(value)) {
-        *shared |= !hone_is_private(value);
+        found->shared |= !hone_is_private(value);
+        found->rounded |= hone_made_by(value, HONE_OP_Quantize) != NULL;
         const hone_node *softmax = hone_made_by(value, HONE_OP_Softmax);
         if (!softmax)
-            softmax = guarded_softmax(value, shared);
+            softmax = guarded_softmax(value, found);
         if (softmax)
             return hone_node_axis(softmax) == value->shape.rank - 1 ? softmax : NULL;
     }
@@ -79,6 +91,7 @@ static bool find_product(const hone_value *value, int links, hone_found_attentio
         return false;
     hone_found_attention next = *found;
     next.shared |= !hone_is_private(value);
+    next.rounded |= node->op == HONE_OP_Quantize;
     if (node->op == HONE_OP_MatMul) {
         next.operands[HONE_QUERY] = node->inputs[0];
         next.operands[HONE_KEY] = node->inputs[1];
@@ -141,19 +154,24 @@ static const hone_value *untransposed(const hone_value *value) {
 hone_status *hone_fuse_attention(hone_rewrite *rewrite, hone_node *node) {
     hone_found_attention found = {.scale = 1, .operands[HONE_VALUE] = node->inputs[1]};
     const hone_value *weights = node->inputs[0];
-    const hone_node *softmax = find_softmax(weights, &found.shared);
+    const hone_node *softmax = find_softmax(weights, &found);
     if (!softmax) {
         found =
             (hone_found_attention){.scale = 1, .operands[HONE_VALUE] = node->inputs[0], .transposed = true};
-        weights = untransposed(node->inputs[1]);
-        softmax = find_softmax(weights, &found.shared);
+        weights = untransposed(unrounded(node->inputs[1], &found));
+        found.shared |= !hone_is_private(node->inputs[1]);
+        softmax = find_softmax(weights, &found);
     }
     if (!softmax)
         return NULL;
     const char *obstacle = "its scores are not a product with masks or biases";
     if (find_product(softmax->inputs[0], MOST_LINKS, &found))
         obstacle = find_obstacle(&rewrite->graph->exprs, node->outputs[0], weights, &found);
+    if (!obstacle && found.rounded && rewrite->exact)
+        obstacle = "it rounds its scores or weights, and precision fp32 keeps that";
     if (obstacle)
         return HONE_EXPLAIN(rewrite, node, "not made one attention: %s", obstacle);
+    if (!rewrite->exact)
+        HONE_CHECK(hone_drop_attention_roundings(rewrite, node, &found));
     return hone_replace_attention(rewrite, node, &found);
 }

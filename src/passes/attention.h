@@ -1,4 +1,4 @@
-// An attention as the model spells it. attention.c finds it, and the two files named below rewrite it.
+// An attention as the model spells it. attention.c finds it, and the files named below rewrite it.
 #ifndef HONE_PASSES_ATTENTION_H
 #define HONE_PASSES_ATTENTION_H
 
@@ -31,6 +31,7 @@ typedef struct hone_found_attention {
     hone_score_bias biases[HONE_MOST_BIASES];
     int bias_count;
     bool shared;            // something else reads the scores or the weights
+    bool rounded;           // a Quantize rounds the scores or the weights
     const hone_expr *batch; // times `heads`, this is all but the last two axes
     int64_t heads;
 } hone_found_attention;
@@ -61,5 +62,9 @@ hone_status *hone_replace_attention(hone_rewrite *rewrite, hone_node *node, hone
 // attention_bias.c: the sum of the biases in the form that PixelAttention takes, or NULL if there are none.
 hone_status *hone_insert_score_bias(hone_rewrite *rewrite, hone_node *node, const hone_found_attention *found,
                                     hone_value **out);
+
+// attention_roundings.c: takes out the Quantize nodes that stand between the attention and its images.
+hone_status *hone_drop_attention_roundings(hone_rewrite *rewrite, hone_node *node,
+                                           hone_found_attention *found);
 
 #endif

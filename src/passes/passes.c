@@ -60,8 +60,9 @@ static hone_status *visit_nodes(hone_rewrite *rewrite, hone_visitor *visit) {
     return hone_exprs_status(&rewrite->graph->exprs);
 }
 
-static hone_status *run_pass(hone_graph *graph, const pass *entry) {
-    hone_rewrite rewrite = {.graph = graph, .topic = entry->name, .first_new_value = graph->value_count};
+static hone_status *run_pass(hone_graph *graph, const pass *entry, bool exact) {
+    hone_rewrite rewrite = {
+        .graph = graph, .topic = entry->name, .first_new_value = graph->value_count, .exact = exact};
     hone_status *status = entry->visit ? visit_nodes(&rewrite, entry->visit) : NULL;
     hone_arena_release(&rewrite.scratch);
     HONE_TRY(status, "in pass %s", entry->name);
@@ -70,16 +71,24 @@ static hone_status *run_pass(hone_graph *graph, const pass *entry) {
     return NULL;
 }
 
-hone_status *hone_passes_run(hone_graph *graph) {
+static hone_status *run_all(hone_graph *graph, bool exact) {
     for (int i = 0; i < HONE_COUNT(passes); i++)
-        HONE_CHECK(run_pass(graph, &passes[i]));
+        HONE_CHECK(run_pass(graph, &passes[i], exact));
     return NULL;
+}
+
+hone_status *hone_passes_run(hone_graph *graph) {
+    return run_all(graph, false);
+}
+
+hone_status *hone_passes_run_exact(hone_graph *graph) {
+    return run_all(graph, true);
 }
 
 hone_status *hone_pass_run(hone_graph *graph, const char *name) {
     for (int i = 0; i < HONE_COUNT(passes); i++) {
         if (strcmp(passes[i].name, name) == 0)
-            return run_pass(graph, &passes[i]);
+            return run_pass(graph, &passes[i], false);
     }
     return hone_error(HONE_INVALID_ARGUMENT, "there is no pass called '%s'", name);
 }

@@ -8,6 +8,9 @@
 // Runs every pass, and verifies the graph after each.
 hone_status *hone_passes_run(hone_graph *graph);
 
+// The same, but an attention that rounds to 8 bits inside keeps doing so, however slow that is.
+hone_status *hone_passes_run_exact(hone_graph *graph);
+
 // Runs one pass of that list, such as "activations", and verifies the graph.
 hone_status *hone_pass_run(hone_graph *graph, const char *name);
 

@@ -13,6 +13,7 @@ typedef struct hone_rewrite {
     hone_arena scratch;  // dies with the run
     hone_table seen;     // for the pass's own use, in `scratch`
     int first_new_value; // the id of the first value that this run adds
+    bool exact;          // every rounding that the model asks for must stay
 } hone_rewrite;
 
 // A pass is a visitor, called on each node in order. It may add nodes before the one that it is given, which

@@ -1,5 +1,6 @@
 """Quantised models as other tools write them, and hone's export of them, against ONNX Runtime."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -184,6 +185,40 @@ def test_nvidia_style_with_batch_norm_and_a_transformer_block(tmp_path, kind, la
     scores = net.add("MatMul", heads(tokens, [0, 2, 1, 3]), heads(tokens, [0, 2, 3, 1]))
     mixed = net.add("MatMul", net.add("Softmax", scores), heads(tokens, [0, 2, 1, 3]))
     check(net.save(tmp_path / "model.onnx", [image, mixed]), 5)
+
+
+@pytest.mark.parametrize("activations", [QuantType.QUInt8, QuantType.QInt8])
+@pytest.mark.parametrize("relu", [False, True])
+def test_attention_is_one_kernel_unless_fp32_asks_for_its_roundings(tmp_path, activations, relu):
+    """The quantiser removes the Relu, and leaves its work to the rounding after it."""
+    net = Network()
+    tokens = net.add("Reshape", "x", [2, 24, 32])
+
+    def heads(order):
+        x = net.add("Add", net.add("MatMul", tokens, net.weights(32, 32)), noise(32) / 4)
+        return net.add("Transpose", net.add("Reshape", x, [2, 24, 2, 16]), perm=order)
+
+    scores = net.add("Mul", net.add("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), np.float32(0.5))
+    values = net.add("Relu", heads([0, 2, 1, 3])) if relu else heads([0, 2, 1, 3])
+    mixed = net.add("Transpose", net.add("MatMul", net.add("Softmax", scores), values), perm=[0, 2, 1, 3])
+    y = net.add("MatMul", net.add("Reshape", mixed, [2, 24, 32]), net.weights(32, 32))
+    path = tmp_path / "quantised.onnx"
+    quantization.quantize_static(
+        net.save(tmp_path / "float.onnx", [y]), path, Samples(), activation_type=activations
+    )
+    x = noise(*SHAPE)
+    (want,) = by_runtime(path, x)
+
+    fused = hone.build(path, **OPTIONS)
+    kinds = re.findall(r"^\s*\d+ (\w+) '", fused.describe(), re.MULTILINE)
+    assert "attention" in kinds
+    assert relu or kinds[kinds.index("attention") - 1 :][:3] == ["conv", "attention", "conv"]
+    assert "roundings inside this attention are left out" in fused.describe()
+    assert np.abs(fused(x) - want).mean() < 0.03 * want.std()
+
+    exact = hone.build(path, precision="fp32", **OPTIONS)
+    assert "precision fp32 keeps that" in exact.describe()
+    assert np.abs(exact(x) - want).mean() < 0.002 * want.std()
 
 
 def test_codes_as_input_and_scales_for_each_channel(tmp_path):
