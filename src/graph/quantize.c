@@ -221,3 +221,25 @@ float hone_dequantize_factor(const hone_node *node, int index, int64_t filter, i
     return (float)hone_element_float(factors->data, HONE_F32,
                                      filter % filters * channels + channel % channels);
 }
+
+// NOLINTNEXTLINE(misc-no-recursion): the budget bounds it
+static bool reaches_fp8(const hone_value *value, int *budget) {
+    for (const hone_use *use = value->uses; use && (*budget)-- > 0; use = use->next) {
+        const hone_node *node = use->node;
+        if (node->op == HONE_OP_Quantize && hone_quantize_type(node) == HONE_E4M3)
+            return true;
+        bool passes = node->op == HONE_OP_Cast || node->op == HONE_OP_MaxPool || node->op == HONE_OP_Resize ||
+                      hone_op_has(node->op, HONE_MOVEMENT);
+        for (int i = 0; passes && i < node->output_count; i++)
+            if (reaches_fp8(node->outputs[i], budget))
+                return true;
+    }
+    return false;
+}
+
+bool hone_is_bound_for_fp8(const hone_value *value) {
+    enum {
+        MOST_TRACED = 64
+    };
+    return reaches_fp8(value, &(int){MOST_TRACED});
+}

@@ -34,6 +34,10 @@ hone_status *hone_quantize_input(hone_graph *graph, hone_node *node, int index, 
 hone_status *hone_quantize_conv(hone_graph *graph, hone_node *conv, const hone_grid *input,
                                 const hone_coded_weights *weights);
 
+// Whether a Quantize to e4m3 reads the value, at once or after nodes that only move, pick or cast its
+// numbers.
+bool hone_is_bound_for_fp8(const hone_value *value);
+
 // The type of a Quantize node's codes.
 hone_type hone_quantize_type(const hone_node *node);
 

@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "graph/element.h"
 #include "graph/op_table.h"
+#include "graph/quantize.h"
 #include "onnx/write_parts.h"
 
 // The original's opset covers what it held itself. These are the forms that the reader and the passes can
@@ -170,6 +171,30 @@ static hone_status *write_cast(hone_onnx_writer *writer, const hone_node *node) 
     return finish(writer, &cast, "Cast", node);
 }
 
+// Before a QuantizeLinear to float8, ONNX Runtime's optimiser deletes a Relu and fails on a Clip. It leaves
+// Max and Min alone, and the pass `activations` puts them together again.
+static hone_status *write_clamp(hone_onnx_writer *writer, const hone_node *node) {
+    const hone_value *low = hone_node_input(node, 1);
+    const hone_value *high = hone_node_input(node, 2);
+    bool has_low = low || node->op == HONE_OP_Relu;
+    if (!(has_low || high) || !hone_is_bound_for_fp8(node->outputs[0]))
+        return write_plain(writer, node);
+    HONE_CHECK(define_inputs(writer, node, node->input_count));
+    const char *name = node->inputs[0]->name;
+    hone_text message = {0};
+    if (has_low) {
+        hone_encode_input(&message, name);
+        hone_encode_input(&message, low ? low->name : add_number(writer, node->inputs[0], 0));
+        if (!high)
+            return finish(writer, &message, "Max", node);
+        name = hone_encode_part(writer, &message, "Max", name);
+    }
+    message = (hone_text){0};
+    hone_encode_input(&message, name);
+    hone_encode_input(&message, high->name);
+    return finish(writer, &message, "Min", node);
+}
+
 static bool has_string(const hone_node *node, const char *name, const char *fallback, const char *string) {
     return strcmp(hone_node_string(node, name, fallback), string) == 0;
 }
@@ -212,6 +237,9 @@ hone_status *hone_encode_graph_node(hone_onnx_writer *writer, const hone_node *n
     switch (node->op) {
     case HONE_OP_Cast:
         return write_cast(writer, node);
+    case HONE_OP_Clip:
+    case HONE_OP_Relu:
+        return write_clamp(writer, node);
     case HONE_OP_ConstantOfShape:
         return write_fill(writer, node);
     case HONE_OP_Kept:

@@ -4,8 +4,10 @@
 //     x * Tanh(Softplus(x))                            Mish
 //     Clip(x + 3, 0, 6) / 6                            HardSigmoid, with alpha 1/6
 //     x * HardSigmoid(x), or x * Clip(x + 3, 0, 6) / 6    HardSwish
+//     Max(x, 0), or Min(Max(x, a), b), before FP8      Relu, or Clip
 #include <math.h>
 
+#include "graph/quantize.h"
 #include "passes/rewrite.h"
 
 // What a match found: the node computes `op` of `input`.
@@ -106,7 +108,39 @@ static bool match_activation(const hone_node *node, match *found) {
     return found->input != NULL;
 }
 
+// Whether the node is a Max or a Min, as `op` says, of floats and a scalar constant.
+static bool is_bound(const hone_node *node, hone_op op) {
+    return node && node->op == op && node->input_count == 2 && hone_type_is_float(node->inputs[0]->type) &&
+           node->inputs[1]->data && node->inputs[1]->shape.rank == 0;
+}
+
+// An FP8 export spells a Relu or a Clip so, for ONNX Runtime's sake.
+static hone_status *fuse_bounds(hone_rewrite *rewrite, hone_node *node) {
+    if (!hone_is_bound_for_fp8(node->outputs[0]))
+        return NULL;
+    hone_value *inputs[3] = {node->inputs[0]};
+    const hone_node *low = node;
+    if (node->op == HONE_OP_Min) {
+        inputs[2] = node->inputs[1];
+        low = hone_is_private(inputs[0]) ? inputs[0]->producer : NULL;
+    }
+    if (is_bound(low, HONE_OP_Max)) {
+        inputs[0] = low->inputs[0];
+        inputs[1] = low->inputs[1];
+    }
+    hone_op op = node->op == HONE_OP_Max && is_number(node->inputs[1], 0) ? HONE_OP_Relu : HONE_OP_Clip;
+    hone_site site = hone_site_at(rewrite, node);
+    hone_node *fused = NULL;
+    HONE_CHECK(hone_insert_node(&site, op, inputs, op == HONE_OP_Relu ? 1 : HONE_COUNT(inputs),
+                                hone_part_name(rewrite, node, "fused"), &fused));
+    HONE_CHECK(hone_node_infer(rewrite->graph, fused));
+    HONE_CHECK(hone_replace_node(rewrite->graph, node, fused->outputs[0]));
+    return HONE_EXPLAIN(rewrite, node, "recognised as %s of '%s'", hone_op_name(op), inputs[0]->name);
+}
+
 hone_status *hone_fuse_activations(hone_rewrite *rewrite, hone_node *node) {
+    if (is_bound(node, HONE_OP_Max) || is_bound(node, HONE_OP_Min))
+        return fuse_bounds(rewrite, node);
     const hone_value *output = node->outputs[0];
     if ((node->op != HONE_OP_Mul && node->op != HONE_OP_Div) || !hone_type_is_float(output->type))
         return NULL;

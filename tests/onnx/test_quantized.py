@@ -232,6 +232,23 @@ def test_codes_as_input_and_scales_for_each_channel(tmp_path):
     check(path, 1, np.random.default_rng(1).integers(0, 256, SHAPE, np.uint8))
 
 
+def test_fp8_export_keeps_its_activations_in_an_optimising_runtime(tmp_path):
+    net = Network()
+    a = net.add("Relu", net.conv("x", 16, 3, 3, 3))
+    b = net.add("Clip", net.conv(a, 16, 16, 3, 3), np.float32(0), np.float32(1))
+    c = net.add("MaxPool", net.add("Relu", net.conv(b, 16, 16, 3, 3)), kernel_shape=[2, 2], strides=[2, 2])
+    path = net.save(tmp_path / "model.onnx", [net.conv(c, 16, 16, 1, 1)])
+    exported = tmp_path / "exported.onnx"
+    x = noise(*SHAPE)
+    hone.export(path, exported, precision="fp8", calib=[x], max_error=1, **OPTIONS)
+    (want,) = by_runtime(path, x)
+    (got,) = onnxruntime.InferenceSession(exported, providers=["CPUExecutionProvider"]).run(None, {"x": x})
+    assert (got - want).std() < 0.1 * want.std()
+    engine = hone.build(exported, **OPTIONS)
+    assert (engine(x) - want).std() < 0.1 * want.std()
+    assert re.findall(r"\+(Relu|Clip|Max|Min)", engine.describe()) == ["Relu", "Clip", "Relu"]
+
+
 def test_export_spares_its_model(tmp_path):
     path = float_model(tmp_path / "float.onnx")
     before = path.read_bytes()
