@@ -150,6 +150,18 @@ typedef struct tracer {
     int budget;
 } tracer;
 
+// Whether the node is the Round that makes codes again of interpolated ones.
+static bool rounds_resize(const hone_node *node) {
+    const hone_node *resize = node->op == HONE_OP_Round ? node->inputs[0]->producer : NULL;
+    return resize && resize->op == HONE_OP_Resize && resize->inputs[0]->type == HONE_F32;
+}
+
+// The node that moves the codes: their producer, or the Resize before it. NULL if there is none.
+static const hone_node *mover_of(const hone_value *codes) {
+    const hone_node *node = codes->producer;
+    return node && rounds_resize(node) ? node->inputs[0]->producer : node;
+}
+
 // How many of the node's inputs are codes that it passes on, such that decoding them first changes nothing.
 static int passed_inputs(const tracer *trace, const hone_node *node) {
     if (node->op == HONE_OP_Identity)
@@ -157,6 +169,8 @@ static int passed_inputs(const tracer *trace, const hone_node *node) {
     if (node->output_count > 1 || !is_single(trace->coding.scale) || !is_single(trace->coding.zero))
         return 0;
     switch (node->op) {
+    case HONE_OP_Round:
+        return trace->type != HONE_F32 && rounds_resize(node);
     case HONE_OP_Cast:
         return node->outputs[0]->type == HONE_F32 || node->outputs[0]->type == trace->type;
     case HONE_OP_Concat:
@@ -178,7 +192,7 @@ static bool can_trace(tracer *trace, const hone_value *codes) {
         return true;
     int count = codes->producer && trace->budget-- > 0 ? passed_inputs(trace, codes->producer) : 0;
     for (int i = 0; i < count; i++)
-        if (!can_trace(trace, codes->producer->inputs[i]))
+        if (!can_trace(trace, mover_of(codes)->inputs[i]))
             return false;
     return count > 0;
 }
@@ -190,21 +204,25 @@ static hone_value *retrace(const tracer *trace, const hone_value *codes) {
     const encoding *found = find_encoding(b, codes, trace->coding);
     if (found)
         return found->rounded;
-    const hone_node *node = codes->producer;
+    const hone_node *node = mover_of(codes);
     if (node->op == HONE_OP_Identity || node->op == HONE_OP_Cast)
         return retrace(trace, node->inputs[0]);
     hone_value **inputs = HONE_NEW_ARRAY(&b->draft->import->arena, hone_value *, node->input_count);
     if (!inputs || b->failure)
         return hone_build_check(b, hone_out_of_memory()) ? NULL : b->inputs[0];
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = i < passed_inputs(trace, node) ? retrace(trace, node->inputs[i]) : node->inputs[i];
+        inputs[i] =
+            i < passed_inputs(trace, codes->producer) ? retrace(trace, node->inputs[i]) : node->inputs[i];
     const char *name = hone_derived_name(b->graph, codes->name, "decoded");
     hone_node *twin = NULL;
     if (!hone_build_check(
             b, hone_insert_node(&b->draft->site, node->op, inputs, node->input_count, name, &twin)))
         return b->inputs[0];
     twin->attributes = node->attributes;
-    return hone_build_check(b, hone_node_infer(b->graph, twin)) ? twin->outputs[0] : b->inputs[0];
+    if (!hone_build_check(b, hone_node_infer(b->graph, twin)))
+        return b->inputs[0];
+    return node == codes->producer ? twin->outputs[0]
+                                   : round_to(b, twin->outputs[0], trace->coding, trace->type);
 }
 
 hone_value *hone_build_decode(hone_builder *b, hone_value *codes, hone_coding coding) {

@@ -61,6 +61,11 @@ static void keep_aspect(hone_builder *b, resizing *r, bool covers) {
     }
 }
 
+// Opset 11 leaves out an operand by giving an empty one.
+static hone_value *unless_empty(hone_value *operand) {
+    return operand && hone_value_elements(operand) > 0 ? operand : NULL;
+}
+
 // A plain Resize, which nothing will read, checks the operands and works out the shape.
 static void find_sizes(hone_builder *b, resizing *r) {
     static const char *const policies[] = {"stretch", "not_larger", "not_smaller", NULL};
@@ -68,8 +73,8 @@ static void find_sizes(hone_builder *b, resizing *r) {
     hone_setting settings[2] = {{0}};
     if (listed)
         settings[0] = (hone_setting){"axes", listed->ints, listed->count, NULL};
-    hone_value *plain = hone_build(
-        b, HONE_OP_Resize, (hone_value *[]){b->inputs[0], NULL, b->inputs[2], b->inputs[3]}, 4, settings);
+    hone_value *inputs[] = {b->inputs[0], NULL, unless_empty(b->inputs[2]), unless_empty(b->inputs[3])};
+    hone_value *plain = hone_build(b, HONE_OP_Resize, inputs, HONE_COUNT(inputs), settings);
     hone_resize geometry;
     if (b->failure || !hone_build_check(b, hone_node_resize(b->graph, plain->producer, &geometry)))
         return;
@@ -154,11 +159,12 @@ static hone_value *filter_axis(hone_builder *b, const resizing *r, hone_value *x
     return hone_build_reduce(b, HONE_OP_ReduceSum, x, 1U << (axis + 1), false);
 }
 
+static const char *const coordinates[] = {
+    "half_pixel",           "pytorch_half_pixel",   "align_corners",      "asymmetric",
+    "tf_half_pixel_for_nn", "half_pixel_symmetric", "tf_crop_and_resize", NULL};
+
 static void take_resizing(hone_builder *b, resizing *r) {
     static const char *const modes[] = {"nearest", "linear", "cubic", NULL};
-    static const char *const coordinates[] = {
-        "half_pixel",           "pytorch_half_pixel",   "align_corners",      "asymmetric",
-        "tf_half_pixel_for_nn", "half_pixel_symmetric", "tf_crop_and_resize", NULL};
     static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
     *r = (resizing){.kind = (filter)hone_take_choice(b, "mode", modes)};
     r->coordinates = hone_take_choice(b, "coordinate_transformation_mode", coordinates);
@@ -172,15 +178,33 @@ static void take_resizing(hone_builder *b, resizing *r) {
     if (r->coordinates == CROP && (!roi || !roi->data || hone_value_elements(roi) != 2 * r->axes.count))
         hone_build_refuse(b, HONE_UNSUPPORTED,
                           "roi must be a constant with a start and an end for each axis");
-    if (r->kind != NEAREST)
-        hone_build_check(b, hone_expect_float(b->inputs[0]));
+}
+
+// Bytes are interpolated as floats, and rounded to the nearest. codes.c knows this form.
+static hone_value *interpolate_bytes(hone_builder *b) {
+    resizing r;
+    take_resizing(b, &r);
+    hone_setting settings[4] = {{"mode", NULL, 0, "linear"},
+                                {"coordinate_transformation_mode", NULL, 0, coordinates[r.coordinates]}};
+    const hone_onnx_attribute *listed = hone_take(b, "axes", HONE_ONNX_INTS);
+    if (listed)
+        settings[2] = (hone_setting){"axes", listed->ints, listed->count, NULL};
+    hone_value *inputs[] = {hone_build_cast(b, b->inputs[0], HONE_F32), NULL, unless_empty(b->inputs[2]),
+                            unless_empty(b->inputs[3])};
+    hone_value *x = hone_build(b, HONE_OP_Resize, inputs, HONE_COUNT(inputs), settings);
+    return hone_build_cast(b, hone_build_unary(b, HONE_OP_Round, x), b->inputs[0]->type);
 }
 
 hone_value *hone_expand_resize(hone_builder *b) {
-    if (suits_the_graph(b))
-        return NULL;
+    if (suits_the_graph(b)) {
+        bool of_bytes = b->inputs[0]->type == HONE_U8 || b->inputs[0]->type == HONE_I8;
+        bool is_old = b->draft->import->model.opset < 11;
+        return of_bytes && !is_old && has_string(b, "mode", "linear") ? interpolate_bytes(b) : NULL;
+    }
     resizing r;
     take_resizing(b, &r);
+    if (r.kind != NEAREST)
+        hone_build_check(b, hone_expect_float(b->inputs[0]));
     hone_value *x = hone_build_wide(b, b->inputs[0]);
     hone_value *inside = hone_build_number(b, HONE_BOOL, 1);
     for (int entry = 0; entry < r.axes.count && !b->failure; entry++) {

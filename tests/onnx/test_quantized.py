@@ -143,6 +143,25 @@ def test_static_quantisation_by_onnx_runtime(tmp_path, form, activations, per_ch
     assert sum(t.data_type == TensorProto.INT8 and len(t.dims) == 4 for t in exported.graph.initializer) == 7
 
 
+@pytest.mark.parametrize("coordinates", ["half_pixel", "align_corners"])
+def test_linear_resize_of_codes(tmp_path, coordinates):
+    net = Network()
+    modes = {"mode": "linear", "coordinate_transformation_mode": coordinates}
+    large = net.add("Resize", net.conv("x", 16, 3, 3, 3), "", np.float32([1, 1, 2, 2]), **modes)
+    plain = net.save(tmp_path / "float.onnx", [net.conv(large, 16, 16, 1, 1)])
+    x = noise(*SHAPE)
+    outputs = []
+    for form in QuantFormat.QOperator, QuantFormat.QDQ:
+        path = tmp_path / f"{form}.onnx"
+        quantization.quantize_static(plain, path, Samples(), form, activation_type=QuantType.QUInt8)
+        got, count = by_hone(path, x)
+        assert count == 2
+        outputs.append(got)
+    # The runtime truncates interpolated codes, so only its Q/DQ form is a fair reference.
+    for got in outputs:
+        expect_close(got, by_runtime(path, x))
+
+
 def test_weights_with_a_zero_point_stay_floats(tmp_path):
     net = Network()
     codes = np.random.default_rng(0).integers(0, 256, (8, 3, 3, 3), np.uint8)
