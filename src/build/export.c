@@ -67,7 +67,7 @@ static hone_status *make_standard(job *work) {
     for (int i = 0; i < HONE_COUNT(tidying); i++)
         HONE_CHECK(hone_pass_run(graph, tidying[i]));
     drop_photo_properties(graph);
-    return NULL;
+    return hone_expect_standard_form(graph);
 }
 
 static hone_status *run_job(job *work) {
@@ -80,6 +80,7 @@ static hone_status *run_job(job *work) {
     bool known = false;
     if (!is_engine && work->options.detect.given)
         HONE_CHECK(hone_detect_set(&work->options.detect, "decode", "none", &known));
+    work->options.for_export = true;
     HONE_CHECK(hone_engine_open(work->path, &work->options, &work->engine));
 
     const hone_contents *contents = &work->engine->contents;

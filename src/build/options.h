@@ -27,6 +27,7 @@ struct hone_options {
     hone_calibration calibration;
     hone_shape_options shapes;
     bool force_sparsity;
+    bool for_export; // no key sets it: refuse what cannot be written as ONNX, before any calibration
     bool cache_off;
     uint64_t cache_limit;
     uint64_t max_memory; // 0 if not given

@@ -9,6 +9,7 @@
 #include "build/narrow.h"
 #include "build/overflow.h"
 #include "build/quantization.h"
+#include "build/standard_form.h"
 #include "compress/prune_layer.h"
 #include "engine/contents.h"
 #include "passes/passes.h"
@@ -76,6 +77,8 @@ static hone_status *simplify(job *work, hone_graph *graph) {
     bool exact = work->options->precision == HONE_PRECISION_FP32;
     HONE_CHECK(exact ? hone_passes_run_exact(graph) : hone_passes_run(graph));
     HONE_CHECK(hone_budget_require(0, "simplifying the model"));
+    if (work->options->for_export)
+        HONE_CHECK(hone_expect_standard_form(graph));
     if (work->options->force_sparsity)
         HONE_CHECK(force_sparsity(work, graph));
     hone_progress(work->listener, "simplifying", 1, 2);

@@ -148,6 +148,33 @@ static hone_status *respell(hone_graph *graph, hone_node *node) {
     return hone_replace_node(graph, node, result);
 }
 
+// What the model held, if the node has no spelling in ONNX. Otherwise NULL.
+static const char *unwritable_origin(const hone_node *node) {
+    switch (node->op) {
+    case HONE_OP_Recurrence:
+        return "an LSTM, a GRU or an RNN";
+    case HONE_OP_Suppress:
+        return "non-maximum suppression";
+    case HONE_OP_Positions:
+        return "an operator whose result's size depends on the data";
+    case HONE_OP_Plugin:
+        return "a plugin's operator";
+    default:
+        return NULL;
+    }
+}
+
+hone_status *hone_expect_standard_form(const hone_graph *graph) {
+    for (const hone_node *node = graph->first; node; node = node->next) {
+        const char *origin = unwritable_origin(node);
+        if (origin)
+            return hone_error(HONE_UNSUPPORTED,
+                              "node '%s': export cannot write %s. An engine from 'hone build' can hold it",
+                              node->name, origin);
+    }
+    return NULL;
+}
+
 hone_status *hone_to_standard_form(hone_graph *graph) {
     for (hone_node *node = graph->first, *next; node; node = next) {
         next = node->next;

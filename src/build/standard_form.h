@@ -4,6 +4,9 @@
 
 #include "graph/graph.h"
 
+// Fails if the graph has a node that the reader made and that cannot be turned back into ONNX.
+hone_status *hone_expect_standard_form(const hone_graph *graph);
+
 hone_status *hone_to_standard_form(hone_graph *graph);
 
 #endif

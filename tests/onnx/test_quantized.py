@@ -268,6 +268,15 @@ def test_fp8_export_keeps_its_activations_in_an_optimising_runtime(tmp_path):
     assert re.findall(r"\+(Relu|Clip|Max|Min)", engine.describe()) == ["Relu", "Clip", "Relu"]
 
 
+def test_export_refuses_a_recurrence_before_calibrating(tmp_path):
+    net = Network()
+    y = net.add("LSTM", "x", net.weights(1, 16, 8), net.weights(1, 16, 4), hidden_size=4)
+    path = net.save(tmp_path / "model.onnx", [y], shape=(5, 1, 8))
+    refused_by_calibration = [noise(5, 1, 8) * np.nan]
+    with pytest.raises(hone.UnsupportedError, match="export cannot write an LSTM"):
+        hone.export(path, tmp_path / "out.onnx", precision="int8", calib=refused_by_calibration, **OPTIONS)
+
+
 def test_export_spares_its_model(tmp_path):
     path = float_model(tmp_path / "float.onnx")
     before = path.read_bytes()
