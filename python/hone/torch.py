@@ -92,8 +92,9 @@ class Masks(Mapping):  # type: ignore[type-arg]
 
 
 def prune(model: torch.nn.Module, spare: str | Iterable[str] = ()) -> Masks:
-    """Makes 2:4, by magnitude, each layer that a sparse kernel could take, and holds it so.
+    """Makes 2:4, by magnitude, the layers that a sparse kernel could take, and holds them so.
 
+    Only Conv1d, Conv2d, Linear and MultiheadAttention count. Transposed and 3-D convolutions stay dense.
     `spare` has shell patterns for the parameters to leave dense, such as "head.*". Weights that are 2:4
     already get the masks that they had, so this also resumes from a checkpoint.
     """

@@ -106,7 +106,8 @@ static hone_status *narrow(const narrowing *self) {
             return hone_error(
                 HONE_INVALID_ARGUMENT,
                 "the least that can be kept is %.2f of the weights: a layer keeps a quarter of its "
-                "channels, and all that reach an output or an operator that mixes them",
+                "channels, all that reach an output or an operator that mixes them, and all outputs of a "
+                "ConvTranspose or a 3-D Conv",
                 ceil(share_left(self) * 100) / 100);
         take_step(self, best);
     }

@@ -194,12 +194,20 @@ hone_value *hone_build_slice(hone_builder *b, hone_value *x, int axis, const hon
     return hone_build(b, HONE_OP_Slice, inputs, 4, NULL);
 }
 
+// The pads of every axis are listed, as ONNX Runtime's fusion of a Pad into a Conv ignores the input `axes`.
 hone_value *hone_build_pad(hone_builder *b, hone_value *x, int axis, const hone_expr *before,
                            const hone_expr *after, double fill) {
-    hone_value *inputs[4] = {x, hone_build_sizes(b, (const hone_expr *[]){before, after}, 2)};
+    const int rank = x->shape.rank;
+    if (b->failure || !hone_build_check(b, hone_resolve_axis(axis, rank, &axis)))
+        return b->inputs[0];
+    const hone_expr *pads[2 * HONE_MAX_RANK];
+    for (int i = 0; i < rank; i++) {
+        pads[i] = i == axis ? before : hone_fixed(b, 0);
+        pads[rank + i] = i == axis ? after : hone_fixed(b, 0);
+    }
+    hone_value *inputs[3] = {x, hone_build_sizes(b, pads, 2 * rank)};
     inputs[2] = hone_build_number(b, x->type, fill);
-    inputs[3] = single(b, hone_fixed(b, axis));
-    return hone_build(b, HONE_OP_Pad, inputs, 4, NULL);
+    return hone_build(b, HONE_OP_Pad, inputs, 3, NULL);
 }
 
 hone_value *hone_build_trail(hone_builder *b, hone_value *x, int count) {

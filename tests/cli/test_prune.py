@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from command_support import noise
+from command_support import assert_matches_onnx_runtime, noise
 
 # A residual, a Split, a Slice, a Concat that holds one tensor twice, depthwise and gated layers, and a head.
 NETWORK = """(float[n,4,8,8] x) => (float[n,10] y) {
@@ -204,6 +204,17 @@ def test_keep_removes_channels_and_beats_magnitude(work, network):
         0.3 < sizes / report["weights_before"] == report["weights_after"] / report["weights_before"] <= 0.45
     )
     assert all(layer["outputs_after"] % 8 == 0 for layer in report["layers"][:-1])
+
+
+def test_a_padded_3d_convolution_runs_in_onnx_runtime_but_keeps_its_outputs(work):
+    text = """(float[1,16,4,4,4] x) => (float[1,16,4,4,4] y) {
+        h = Conv<pads=[1,1,1,1,1,1]>(x, a)  r = Relu(h)  y = Conv<pads=[1,1,1,1,1,1]>(r, b)
+    }"""
+    model = work.save(text, a=noise(32, 16, 3, 3, 3), b=noise(16, 32, 3, 3, 3))
+    work.on_cpu("prune", model, "-o", "p.onnx", "--pattern=2:4", "--every-layer")
+    x = [noise(1, 16, 4, 4, 4) / 100]
+    assert_matches_onnx_runtime(work / "p.onnx", x, work.run("p.onnx", x))
+    assert "a 3-D Conv" in work.refusal("prune", model, "-o", "p.onnx", "--keep=0.6")
 
 
 def test_the_narrowest_network_still_runs(work, network):
