@@ -31,6 +31,9 @@ static hone_status *check_settings(const hone_prune_settings *settings, const ho
     if (options->precision != HONE_PRECISION_MODEL)
         return hone_error(HONE_INVALID_ARGUMENT,
                           "pruning takes no precision; give that when building the result");
+    if (options->calibration.cache.path)
+        return hone_error(HONE_INVALID_ARGUMENT, "pruning fits on samples, and a calibration cache has only "
+                                                 "ranges: give --calib a folder of photos or .npy inputs");
     return NULL;
 }
 

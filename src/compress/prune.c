@@ -188,7 +188,25 @@ static hone_status *measure_error(hone_pruner *pruner) {
     return failure;
 }
 
+static bool prunes_nothing(const hone_pruner *pruner) {
+    for (int i = 0; i < pruner->layer_count; i++)
+        if (pruner->result->layers[i].sparse)
+            return false;
+    return pruner->settings.pattern != NULL;
+}
+
+static void warn_of_nothing(const hone_pruner *pruner) {
+    const char *advice =
+        pruner->settings.every_layer
+            ? "--keep removes channels instead"
+            : "What a layer gains depends on the batch and the GPU: give the --batch and --target that "
+              "the model will run with, or --every-layer to prune whatever it gains or loses";
+    hone_log(pruner->listener, HONE_LOG_WARNING, "no layer was made 2:4. %s", advice);
+}
+
 static hone_status *finish_without_samples(const hone_pruner *pruner) {
+    if (prunes_nothing(pruner))
+        return NULL;
     hone_log(
         pruner->listener, HONE_LOG_WARNING,
         "with no samples, pruning goes by magnitude alone, and the model will need retraining. With --calib "
@@ -221,6 +239,8 @@ static hone_status *run_stages(hone_pruner *pruner) {
     HONE_CHECK(pruner->samples.count ? hone_prune_fit(pruner) : finish_without_samples(pruner));
     if (pruner->samples.count)
         HONE_CHECK(measure_error(pruner));
+    if (prunes_nothing(pruner))
+        warn_of_nothing(pruner);
     if (pruner->written)
         HONE_CHECK(hone_prune_graft(pruner));
     hone_pruning_summary *summary = &pruner->result->summary;

@@ -5,6 +5,7 @@ import onnx
 import onnxruntime
 import pytest
 from command_support import assert_matches_onnx_runtime, noise
+from eight_bit_support import save_cache
 
 # A residual, a Split, a Slice, a Concat that holds one tensor twice, depthwise and gated layers, and a head.
 NETWORK = """(float[n,4,8,8] x) => (float[n,10] y) {
@@ -160,6 +161,12 @@ def test_layers_stay_dense_with_a_reason(work):
         assert layer_weights(work / "p.onnx")["y"].all()
 
 
+def test_pruning_nothing_gives_the_way_forward(work, network):
+    warning = work.on_cpu("prune", network, "-o", "p.onnx", "--pattern=2:4", "--target=sm_75").stderr
+    assert all(flag in warning for flag in ("--every-layer", "--batch", "--target"))
+    assert "retraining" not in warning
+
+
 def test_only_layers_that_gain_and_lose_little_are_pruned_by_default(work):
     text = """(float[n,256,24,24] x) => (float[n,16,1,1] y) {
         a = Conv(x, wa)  b = Conv<pads=[1,1,1,1]>(a, wb)  c = GlobalAveragePool(b)  y = Conv(c, wy)
@@ -237,9 +244,11 @@ def test_the_narrowest_network_still_runs(work, network):
         (["-o", "model.onnx", "--keep", "0.5"], 1, "part of the original"),
         (["-o", "no/p.onnx", "--keep", "0.5"], 1, "cannot write no/p.onnx"),
         (["-o", "p.onnx", "--keep", "0.5", "--calib", "bad"], 1, "not finite"),
+        (["-o", "p.onnx", "--keep", "0.5", "--calib", "ranges.cache"], 1, "cache has only ranges"),
     ],
 )
 def test_refusals_write_nothing(work, network, words, status, message):
+    save_cache(work, {"x": 5})
     (work / "bad").mkdir()
     np.save(work / "bad/0.npy", photos(2, 0) * np.nan)
     assert message in work.refusal("prune", network, "-q", *words, status=status)
