@@ -224,6 +224,23 @@ def test_a_padded_3d_convolution_runs_in_onnx_runtime_but_keeps_its_outputs(work
     assert "a 3-D Conv" in work.refusal("prune", model, "-o", "p.onnx", "--keep=0.6")
 
 
+def test_keep_lands_near_its_target_though_the_usual_steps_are_coarse(work):
+    text = "(float[n,32] x) => (float[n,32] y) { h = MatMul(x, a)  r = Relu(h)  y = MatMul(r, b) }"
+    model = work.save(text, a=noise(32, 128), b=noise(128, 32))
+    for share, width in (0.75, 96), (0.7, 88), (0.63, 80):
+        report = work.json("prune", model, "-o", "p.onnx", "--keep", share)
+        assert report["layers"][0]["outputs_after"] == width
+
+
+def test_keep_gives_channels_back_when_the_last_step_is_large(work):
+    text = """(float[n,512] x) => (float[n,8] y) {
+        h = MatMul(x, a)  r = Relu(h)  g = MatMul(r, b)  s = Relu(g)  y = MatMul(s, c)
+    }"""
+    model = work.save(text, a=noise(512, 32), b=noise(32, 128), c=noise(128, 8))
+    report = work.json("prune", model, "-o", "p.onnx", "--keep", 0.81)
+    assert [layer["outputs_after"] for layer in report["layers"]] == [24, 128, 8]
+
+
 def test_the_narrowest_network_still_runs(work, network):
     message = work.refusal("prune", network, "-o", "p.onnx", "--keep", 0.01)
     least = float(message.split("can be kept is ")[1].split()[0])
