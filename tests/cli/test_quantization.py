@@ -65,6 +65,53 @@ def test_a_gpu_keeps_codes_from_the_first_layer_to_the_last(work):
         assert all(re.search(r"\][iu]8", store) for store in stores.split())
 
 
+def save_yolov5(work):
+    """A Focus stem, a C3, an SPP, a neck that enlarges and joins, and a head."""
+    tensors = {"twice": np.float32([1, 1, 2, 2]), "ends": np.array([32, 32])}
+    tensors |= {"axes": np.array([2, 3]), "steps": np.array([2, 2])}
+    tensors |= {"flat": np.array([1, 32, 256]), "strides": noise(256, 1)}
+
+    def block(name, x, filters, channels, size=1, stride=1):
+        tensors[f"{name}_w"] = weights(filters, channels, size, size, seed=len(tensors))
+        window = f"strides = {[stride] * 2}, pads = {[size // 2] * 4}"
+        return f"""{name}_sum = Conv<{window}>({x}, {name}_w)
+            {name}_gate = Sigmoid({name}_sum)  {name} = Mul({name}_sum, {name}_gate)"""
+
+    lines = []
+    for i in range(4):
+        tensors[f"starts{i}"] = np.array([i % 2, i // 2])
+        lines.append(f"phase{i} = Slice(x, starts{i}, ends, axes, steps)")
+    lines += [
+        "focus = Concat<axis = 1>(phase0, phase1, phase2, phase3)",
+        block("stem", "focus", 64, 12, 3),
+        block("left", "stem", 32, 64),
+        block("inner", "left", 32, 32, 3),
+        "residual = Add(left, inner)",
+        block("right", "stem", 32, 64),
+        "halves = Concat<axis = 1>(residual, right)",
+        block("c3", "halves", 64, 64),
+        block("down", "c3", 32, 64, 3, 2),
+        *(f"pool{k} = MaxPool<kernel_shape = {[k] * 2}, pads = {[k // 2] * 4}>(down)" for k in (3, 5, 7)),
+        "pools = Concat<axis = 1>(down, pool3, pool5, pool7)",
+        block("spp", "pools", 32, 128),
+        'large = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(spp, , twice)',
+        "joined = Concat<axis = 1>(large, c3)",
+        block("head", "joined", 32, 96),
+        "rows = Reshape(head, flat)  boxes = Transpose<perm = [0, 2, 1]>(rows)  y = Mul(boxes, strides)",
+    ]
+    return work.save(f"(float[1,3,32,32] x) => (float[1,256,32] y) {{ {' '.join(lines)} }}", **tensors)
+
+
+def test_a_yolov5_has_no_kernel_that_only_copies_or_requantises(work):
+    samples = save_samples(work, lambda seed: noise(1, 3, 32, 32, seed=seed), count=2)
+    words = ["explain", save_yolov5(work), INT8, samples, "--max-error=1", "--target=sm_90", "--json"]
+    first, *kernels, last = json.loads(work.call(*words).stdout)["kernels"]
+    assert (first["name"], last["kind"]) == ("x", "map")
+    assert [kernel["kind"] for kernel in kernels] == ["conv"] * 5 + ["max"] * 3 + ["conv"] * 2
+    assert {kernel["precision"] for kernel in kernels if kernel["kind"] == "conv"} == {"i8"}
+    assert {"left", "right"} <= set(kernels[1]["nodes"])
+
+
 def test_channels_of_very_different_sizes_each_get_a_range(work):
     sizes = np.logspace(-2, 1, 16, dtype=np.float32)
     first = weights(16, 16, 1, 1) * sizes.reshape(-1, 1, 1, 1)
