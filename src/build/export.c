@@ -86,9 +86,9 @@ static hone_status *run_job(job *work) {
     const hone_contents *contents = &work->engine->contents;
     HONE_CHECK(hone_graph_parse(contents->graph, contents->weights, &work->graph));
     HONE_TRY(make_standard(work), "%s", work->path);
+    const hone_encode_options options = {.spells_recurrences = true};
     hone_encoded_model model;
-    HONE_TRY(hone_onnx_encode(work->graph, work->output, &(hone_encode_options){0}, &work->arena, &model),
-             "%s", work->path);
+    HONE_TRY(hone_onnx_encode(work->graph, work->output, &options, &work->arena, &model), "%s", work->path);
     HONE_CHECK(hone_spare_model(work->path, is_engine, model.files[0].path, &work->arena));
     return hone_files_replace(model.files, model.file_count, true);
 }

@@ -151,8 +151,6 @@ static hone_status *respell(hone_graph *graph, hone_node *node) {
 // What the model held, if the node has no spelling in ONNX. Otherwise NULL.
 static const char *unwritable_origin(const hone_node *node) {
     switch (node->op) {
-    case HONE_OP_Recurrence:
-        return "an LSTM, a GRU or an RNN";
     case HONE_OP_Suppress:
         return "non-maximum suppression";
     case HONE_OP_Positions:

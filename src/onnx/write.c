@@ -230,7 +230,10 @@ static hone_status *make_files(hone_onnx_writer *writer, const char *path, const
 hone_status *hone_onnx_encode(const hone_graph *graph, const char *path, const hone_encode_options *options,
                               hone_arena *arena, hone_encoded_model *out) {
     *out = (hone_encoded_model){0};
-    hone_onnx_writer writer = {.graph = graph, .arena = arena, .opset = OLDEST_OPSET};
+    hone_onnx_writer writer = {.graph = graph,
+                               .arena = arena,
+                               .opset = OLDEST_OPSET,
+                               .spells_recurrences = options->spells_recurrences};
     hone_status *failure = write_body(&writer);
     if (!failure)
         failure = make_files(&writer, path, options, out);

@@ -13,6 +13,7 @@ typedef struct hone_encode_options {
     hone_bytes original; // the file that the graph came from, or empty. Its description is kept, and its
                          // opset if newer
     size_t most_bytes;   // in one file, past which the weights are external. 0 for protobuf's limit of 2 GB
+    bool spells_recurrences; // write a Recurrence, with an extra product, instead of refusing it
 } hone_encode_options;
 
 // A model that is ready for hone_files_replace. It points into the arena, the graph and the path.

@@ -248,6 +248,8 @@ hone_status *hone_encode_graph_node(hone_onnx_writer *writer, const hone_node *n
         return hone_encode_dequantize(writer, node);
     case HONE_OP_Quantize:
         return hone_encode_quantize(writer, node);
+    case HONE_OP_Recurrence:
+        return writer->spells_recurrences ? hone_encode_recurrence(writer, node) : write_plain(writer, node);
     case HONE_OP_Reshape:
         return write_reshape(writer, node);
     case HONE_OP_Resize:

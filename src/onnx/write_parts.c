@@ -95,6 +95,13 @@ void hone_encode_int(hone_text *node, const char *name, int64_t number) {
     hone_encode_attribute(node, &attribute, false);
 }
 
+void hone_encode_strings(hone_text *node, const char *name, const char *const *strings, int count) {
+    hone_text message = {0};
+    for (int i = 0; i < count; i++)
+        hone_proto_string(&message, ATTRIBUTE_STRINGS, strings[i]);
+    finish_attribute(node, &message, name, HONE_ONNX_STRINGS);
+}
+
 void hone_encode_tensor(hone_text *node, const char *name, const hone_initializer *tensor) {
     hone_text elements = {0};
     hone_proto_tensor(&elements, tensor);

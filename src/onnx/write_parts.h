@@ -18,6 +18,7 @@ typedef struct hone_onnx_writer {
     const hone_graph *graph;
     hone_arena *arena;
     bool failed;
+    bool spells_recurrences;
     int64_t opset;
     hone_table domains; // of plugins' nodes
     hone_text imports;  // of those domains
@@ -63,6 +64,7 @@ void hone_encode_output(hone_text *node, const char *name);
 void hone_encode_attribute(hone_text *node, const hone_attribute *attribute, bool list);
 void hone_encode_given_attribute(hone_text *node, const hone_onnx_attribute *attribute);
 void hone_encode_int(hone_text *node, const char *name, int64_t number);
+void hone_encode_strings(hone_text *node, const char *name, const char *const *strings, int count);
 void hone_encode_tensor(hone_text *node, const char *name, const hone_initializer *tensor);
 
 void hone_encode_domain(hone_onnx_writer *writer, hone_text *node, const char *domain);
@@ -87,6 +89,9 @@ hone_status *hone_encode_sizes(hone_onnx_writer *writer, const hone_value *value
 // write_codes.c
 hone_status *hone_encode_quantize(hone_onnx_writer *writer, const hone_node *node);
 hone_status *hone_encode_dequantize(hone_onnx_writer *writer, const hone_node *node);
+
+// write_recurrence.c
+hone_status *hone_encode_recurrence(hone_onnx_writer *writer, const hone_node *node);
 
 // write_nodes.c: emits a value that no node makes, unless that has been done.
 hone_status *hone_encode_value(hone_onnx_writer *writer, const hone_value *value);

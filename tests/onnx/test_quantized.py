@@ -268,12 +268,36 @@ def test_fp8_export_keeps_its_activations_in_an_optimising_runtime(tmp_path):
     assert re.findall(r"\+(Relu|Clip|Max|Min)", engine.describe()) == ["Relu", "Clip", "Relu"]
 
 
-def test_export_refuses_a_recurrence_before_calibrating(tmp_path):
+@pytest.mark.parametrize(
+    ("op", "gates", "attributes"),
+    [
+        ("LSTM", 4, {"direction": "bidirectional", "clip": 0.5}),
+        ("GRU", 3, {"direction": "reverse", "linear_before_reset": 1}),
+        ("RNN", 1, {"activations": ["HardSigmoid"], "activation_alpha": [0.4], "activation_beta": [0.3]}),
+    ],
+)
+def test_export_of_a_recurrence(tmp_path, op, gates, attributes):
     net = Network()
-    y = net.add("LSTM", "x", net.weights(1, 16, 8), net.weights(1, 16, 4), hidden_size=4)
-    path = net.save(tmp_path / "model.onnx", [y], shape=(5, 1, 8))
-    refused_by_calibration = [noise(5, 1, 8) * np.nan]
-    with pytest.raises(hone.UnsupportedError, match="export cannot write an LSTM"):
+    sizes = (2 if op == "LSTM" else 1, gates * 16)
+    operands = noise(*sizes, 32) / 4, noise(*sizes, 16) / 4, noise(sizes[0], 2 * sizes[1])
+    y = net.add(op, "x", *operands, hidden_size=16, **attributes)
+    path = net.save(tmp_path / "model.onnx", [y], shape=(20, 2, 32))
+    exported = tmp_path / "exported.onnx"
+    x = noise(20, 2, 32)
+    hone.export(path, exported, precision="int8", calib=[x], **OPTIONS)
+    onnx.checker.check_model(exported, full_check=True)
+    got, count = by_hone(exported, x)
+    assert count == 1
+    expect_close(got, by_runtime(path, x))
+    expect_close(by_runtime(exported, x), by_runtime(path, x))
+
+
+def test_export_refuses_what_it_cannot_write_before_calibrating(tmp_path):
+    net = Network()
+    y = net.add("Cast", net.add("NonZero", net.conv("x", 16, 3, 3, 3)), to=TensorProto.FLOAT)
+    path = net.save(tmp_path / "model.onnx", [y])
+    refused_by_calibration = [noise(*SHAPE) * np.nan]
+    with pytest.raises(hone.UnsupportedError, match=r"export cannot write .* depends on the data"):
         hone.export(path, tmp_path / "out.onnx", precision="int8", calib=refused_by_calibration, **OPTIONS)
 
 
