@@ -14,6 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/format.h"
 #include "base/pages.h"
 
@@ -145,19 +146,11 @@ hone_status *hone_budget_require(size_t bytes, const char *purpose) {
                       purpose, (needed >> 20) + 1, most >> 20);
 }
 
-// A container sees its own group at the top. Cached files count as free, since they give way.
-static size_t spare_in_group(void) {
-    const size_t newer = left_over(read_number("/sys/fs/cgroup/memory.max", "", SIZE_MAX),
-                                   read_number("/sys/fs/cgroup/memory.stat", "anon ", 0));
-    const size_t older = left_over(read_number("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", SIZE_MAX),
-                                   read_number("/sys/fs/cgroup/memory/memory.stat", "total_rss ", 0));
-    return least(newer, older);
-}
-
 size_t hone_memory_available(bool with_swap) {
     const size_t in_machine = read_number("/proc/meminfo", "MemAvailable:", SIZE_MAX >> 11) << 10;
     const size_t swap = with_swap ? read_number("/proc/meminfo", "SwapFree:", 0) << 10 : 0;
-    return least(in_machine, spare_in_group()) + swap;
+    const size_t in_group = (size_t)hone_cgroup_spare_bytes("/proc/self/cgroup", "/sys/fs/cgroup");
+    return least(in_machine, in_group) + swap;
 }
 
 size_t hone_memory_spare(void) {

@@ -1,4 +1,4 @@
-// Reads the processor quota from either version of the control group hierarchy.
+// Reads the processor quota and the memory limit from either version of the control group hierarchy.
 #include "base/cgroup.h"
 
 #include <fcntl.h>
@@ -38,33 +38,53 @@ static int64_t group_cores(const char *folder, bool unified) {
     return quota > 0 && period > 0 ? (quota - 1) / period + 1 : INT_MAX;
 }
 
+// Cached files count as free, since they give way. With no limit, version 2 writes "max".
+static int64_t group_spare_bytes(const char *folder, bool unified) {
+    int64_t limit = read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", false);
+    if (limit <= 0)
+        return INT64_MAX;
+    char path[PATH_MAX];
+    char text[4096];
+    hone_format(path, sizeof path, "%s/memory.stat", folder);
+    read_text(path, text, sizeof text);
+    const char *key = unified ? "anon " : "total_rss ";
+    const char *found = strstr(text, key);
+    int64_t used = found ? strtoll(found + strlen(key), NULL, 10) : 0;
+    return hone_max(limit - used, 0);
+}
+
+typedef struct resource {
+    const char *controller;
+    int64_t (*allowed)(const char *folder, bool unified); // by one group
+} resource;
+
 // A group is bound by every group above it. In a container the lower folders may be missing, since the
 // container's own group is mounted as the root.
-static int64_t lineage_cores(const char *root, char *group, bool unified) {
-    int64_t cores = INT_MAX;
+static int64_t least_in_lineage(resource wanted, const char *root, char *group, bool unified) {
+    int64_t least = INT64_MAX;
     for (;;) {
         char folder[PATH_MAX];
-        hone_format(folder, sizeof folder, "%s%s%s", root, unified ? "" : "/cpu", group);
-        cores = hone_min(cores, group_cores(folder, unified));
+        hone_format(folder, sizeof folder, "%s/%s%s", root, unified ? "" : wanted.controller, group);
+        least = hone_min(least, wanted.allowed(folder, unified));
         char *slash = strrchr(group, '/');
         if (!slash)
-            return cores;
+            return least;
         *slash = '\0';
     }
 }
 
-static bool lists_cpu(char *controllers) {
+static bool lists(char *controllers, const char *wanted) {
     while (controllers) {
-        if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+        if (strcmp(strsep(&controllers, ","), wanted) == 0)
             return true;
     }
     return false;
 }
 
-int hone_cgroup_cores(const char *membership, const char *root) {
+static int64_t least_allowed(resource wanted, const char *membership, const char *root) {
     char text[8192];
     read_text(membership, text, sizeof text);
-    int64_t cores = INT_MAX;
+    int64_t least = INT64_MAX;
     for (char *rest = text; rest;) {
         // Each line is NUMBER:CONTROLLERS:GROUP, with no controllers for version 2.
         char *line = strsep(&rest, "\n");
@@ -73,8 +93,16 @@ int hone_cgroup_cores(const char *membership, const char *root) {
         if (!line || !controllers)
             continue;
         bool unified = controllers[0] == '\0';
-        if (unified || lists_cpu(controllers))
-            cores = hone_min(cores, lineage_cores(root, line, unified));
+        if (unified || lists(controllers, wanted.controller))
+            least = hone_min(least, least_in_lineage(wanted, root, line, unified));
     }
-    return (int)cores;
+    return least;
+}
+
+int hone_cgroup_cores(const char *membership, const char *root) {
+    return (int)hone_min(least_allowed((resource){"cpu", group_cores}, membership, root), INT_MAX);
+}
+
+int64_t hone_cgroup_spare_bytes(const char *membership, const char *root) {
+    return least_allowed((resource){"memory", group_spare_bytes}, membership, root);
 }

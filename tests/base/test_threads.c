@@ -119,6 +119,25 @@ static void quotas_limit_the_cores(void **state) {
     assert_int_equal(hone_cgroup_cores("self", "."), 2);
 }
 
+static void the_tightest_group_limits_the_memory(void **state) {
+    (void)state;
+    write_text("self", "0::/slice/service\n");
+    assert_null(hone_folder_make("slice/service"));
+    write_text("slice/service/memory.max", "max\n");
+    assert_int_equal(hone_cgroup_spare_bytes("self", "."), INT64_MAX);
+    write_text("slice/service/memory.max", "5000\n");
+    assert_int_equal(hone_cgroup_spare_bytes("self", "."), 5000);
+    write_text("slice/memory.max", "9000\n");
+    write_text("slice/memory.stat", "anon 6000\nfile 2000\n");
+    assert_int_equal(hone_cgroup_spare_bytes("self", "."), 3000);
+
+    write_text("self", "5:cpu:/slice\n4:memory:/docker/1f\n");
+    assert_null(hone_folder_make("memory"));
+    write_text("memory/memory.limit_in_bytes", "8000\n");
+    write_text("memory/memory.stat", "rss 10\ntotal_rss 1000\n");
+    assert_int_equal(hone_cgroup_spare_bytes("self", "."), 7000);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(each_task_runs_once),
@@ -126,6 +145,7 @@ int main(void) {
         TEST(a_pool_that_cannot_start_says_so),
         TEST(affinity_limits_the_cores),
         FOLDER_TEST(quotas_limit_the_cores),
+        FOLDER_TEST(the_tightest_group_limits_the_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
