@@ -16,7 +16,8 @@ PYTEST = HONE_BUILD=$(abspath $(BUILD)) HONE=$(abspath $(BUILD))/hone HONE_EXAMP
 	tools/with-nvrtc.sh .venv/bin/python -m pytest
 WHEEL = .venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir $(BUILD)/wheels .
 
-.PHONY: all configure test gpu-test cross-test sanitize fuzz lint demo install portable wheel wheel-test arm arm-wheel arm-test clean
+.PHONY: all configure test gpu-test cross-test sanitize fuzz lint demo install portable wheel wheel-test arm arm-wheel arm-test \
+	arm-engine-test clean
 .NOTPARALLEL:
 
 all: setup-video configure
@@ -100,6 +101,10 @@ arm-test: setup-qemu arm
 	tools/check-gcc7.sh $(CROSS)
 	cmake --build $(BUILD)-arm --parallel $(JOBS) --target $(ARM_TESTS)
 	cd $(BUILD)-arm && ctest --output-on-failure --no-tests=error --parallel $(JOBS) -R '^(cpu_|engine_file|portable)'
+
+arm-engine-test: setup-test setup-qemu configure arm
+	$(COMPILE) --target hone
+	tools/with-nvrtc.sh tools/check-arm-engine.sh $(BUILD)/hone $(BUILD)-arm/portable/hone $(CROSS)
 
 clean:
 	rm -rf $(BUILD) $(BUILD)-arm $(BUILD)-fuzz $(BUILD)-lint $(BUILD)-sanitize

@@ -18,6 +18,10 @@ add_library(hone_objects OBJECT ${library_sources})
 target_include_directories(hone_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR} ${STB_INCLUDE_DIR})
 set_source_files_properties(src/stream/module.c PROPERTIES
   COMPILE_DEFINITIONS HONE_LIBRARY_FOLDER="${CMAKE_INSTALL_LIBDIR}")
+# Loading an engine plans it again, and must arrive at the saved kernels on any processor. Arm's compilers would
+# otherwise fuse the products and sums of the cost models.
+file(GLOB planning_sources CONFIGURE_DEPENDS src/graph/*.c src/plan/*.c src/cuda/*.c)
+set_source_files_properties(${planning_sources} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_link_libraries(hone_objects PRIVATE hone_internals Threads::Threads)
 set(system_libraries m Threads::Threads ${CMAKE_DL_LIBS})
 

@@ -35,6 +35,7 @@ check clang-format format_c
 check "ruff format" .venv/bin/ruff format --check .
 check "ruff check" .venv/bin/ruff check .
 check mypy .venv/bin/mypy
+check "order of operands" tools/check-order.sh "$(clang_tool clang-query)" "$build"
 check clang-tidy tidy_c
 
 if [ ${#failed[@]} -gt 0 ]; then

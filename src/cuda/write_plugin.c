@@ -16,9 +16,9 @@ static void add_tensor(node_code *code, const char *name, const hone_value *valu
     const char *type = hone_write_string(writer, "%s%s", qualifier, hone_code_type(buffer->type));
     hone_text_print(&code->members, "    Tensor<%s, %d> %s;\n", type, (int)hone_max(value->shape.rank, 1),
                     name);
-    hone_text_print(
-        &code->values, "        {(%s *)%s, %s, {", type, hone_code_buffer(writer, buffer),
-        hone_code_index(writer, hone_expr_product(writer->exprs, value->shape.dims, value->shape.rank)));
+    const char *count =
+        hone_code_index(writer, hone_expr_product(writer->exprs, value->shape.dims, value->shape.rank));
+    hone_text_print(&code->values, "        {(%s *)%s, %s, {", type, hone_code_buffer(writer, buffer), count);
     for (int axis = 0; axis < value->shape.rank; axis++)
         hone_text_print(&code->values, "%s, ", hone_code_index(writer, value->shape.dims[axis]));
     hone_text_print(&code->values, "}},\n");

@@ -227,8 +227,8 @@ static int lower_quantize(hone_lowering *lowering, const hone_node *node, int x,
 
 static int lower_dequantize(hone_lowering *lowering, const hone_node *node, int x, const hone_place *place) {
     hone_terms *terms = &lowering->terms;
-    x = hone_term_binary(terms, HONE_TERM_MUL, hone_term_to_float(terms, x),
-                         input_term(lowering, node, 1, place));
+    int scale = input_term(lowering, node, 1, place);
+    x = hone_term_binary(terms, HONE_TERM_MUL, hone_term_to_float(terms, x), scale);
     if (hone_node_input(node, 2))
         x = hone_term_binary(terms, HONE_TERM_DIV, x, input_term(lowering, node, 2, place));
     return x;

@@ -198,8 +198,8 @@ static taps photo_taps(hone_terms *terms, int along, int placed, const hone_expr
     int taken =
         hone_term_binary(terms, HONE_TERM_MUL, whole, hone_term_unary(terms, HONE_TERM_TO_INT, below));
     int rest = hone_term_to_float(terms, hone_term_binary(terms, HONE_TERM_SUB, above, taken));
-    return taps_from(terms, hone_term_bind(terms, whole, extent), extent,
-                     hone_term_binary(terms, HONE_TERM_MUL, rest, unit));
+    int weight = hone_term_binary(terms, HONE_TERM_MUL, rest, unit);
+    return taps_from(terms, hone_term_bind(terms, whole, extent), extent, weight);
 }
 
 static int by_channel(hone_terms *terms, const hone_expr *channel, const float numbers[3]) {
