@@ -50,6 +50,13 @@ void hone_pages_forget(hone_bytes mapping) {
     free(found);
 }
 
+bool hone_pages_noted(const void *address) {
+    pthread_mutex_lock(&lock);
+    const bool found = *link_to(address) != NULL;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
 static void drop(hone_bytes bytes) {
     const size_t lead = (uintptr_t)bytes.data % (size_t)sysconf(_SC_PAGESIZE);
     madvise((char *)bytes.data - lead, bytes.size + lead, MADV_DONTNEED);
@@ -103,6 +110,8 @@ void *hone_pages_create(const char *folder, size_t bytes) {
     errno = error;
     if (memory == MAP_FAILED)
         return NULL;
+    // A touch would otherwise bring in 2 MB, faster than they can be dropped. It is only advice.
+    (void)madvise(memory, bytes, MADV_NOHUGEPAGE);
     hone_pages_note((hone_bytes){memory, bytes});
     return memory;
 }

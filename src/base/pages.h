@@ -11,6 +11,7 @@
 // For a mapping that is read-only or shared. It must be forgotten before it is unmapped.
 void hone_pages_note(hone_bytes mapping);
 void hone_pages_forget(hone_bytes mapping);
+bool hone_pages_noted(const void *address);
 
 // Take pages out of the process's resident memory: those of the bytes, if they are in a noted mapping, or
 // all.

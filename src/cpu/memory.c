@@ -1,6 +1,7 @@
 // Memory for what kernels stream through: weights and the arena.
 #include <sys/mman.h>
 
+#include "base/pages.h"
 #include "cpu/step.h"
 
 #define CACHE_LINE 64
@@ -12,8 +13,10 @@ static size_t distance_to_boundary(const void *address, size_t boundary) {
 
 void hone_cpu_prefer_huge_pages(void *memory, size_t bytes) {
     size_t lead = distance_to_boundary(memory, HUGE_PAGE);
-    if (bytes >= lead + HUGE_PAGE) // it is only advice, so a refusal changes nothing
-        (void)madvise((char *)memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+    if (bytes < lead + HUGE_PAGE || hone_pages_noted(memory))
+        return;
+    // It is only advice, so a refusal changes nothing.
+    (void)madvise((char *)memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 }
 
 float *hone_cpu_allocate_weights(hone_cpu_builder *builder, size_t count) {

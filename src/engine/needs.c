@@ -10,6 +10,8 @@
 #include "engine/contents.h"
 #include "hone/needs.h"
 
+#define SWEPT_BYTES ((size_t)256 << 20)
+
 typedef struct line {
     char text[64];
 } line;
@@ -64,7 +66,17 @@ hone_status *hone_needs_announce(const hone_engine *engine, const hone_open_devi
     return hone_error(HONE_OUT_OF_MEMORY, "%s, and this machine has %zu MiB free", needs, available >> 20);
 }
 
+// Under a budget the activations live in a file, but the kernels touch up to SWEPT_BYTES of them between two
+// drops of its pages.
+static hone_status *check_budget(const hone_instance *instance) {
+    if (instance->device.backend != hone_device_cpu().backend)
+        return NULL;
+    const size_t bytes = instance->info.arena_bytes;
+    return hone_budget_require(bytes < SWEPT_BYTES ? bytes : SWEPT_BYTES, "running the samples");
+}
+
 hone_status *hone_needs_check_context(const hone_instance *instance) {
+    HONE_CHECK(check_budget(instance));
     const size_t available = available_to(&instance->device);
     if (instance->info.arena_bytes <= available)
         return NULL;

@@ -104,6 +104,18 @@ def test_a_capped_build_stays_under_the_cap_and_gives_the_same_engine(work):
     assert os.listdir(work / "cache") == []
 
 
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers' own memory counts too")
+def test_samples_that_would_outrun_the_cap_are_refused(work):
+    text = (
+        "(float[1,1,512,512] x) => (float[1,1,512,512] y) { c = Conv(x, up) r = Relu(c) y = Conv(r, down) }"
+    )
+    model = work.save(text, up=noise(128, 1, 1, 1), down=noise(1, 128, 1, 1))
+    (work / "samples").mkdir()
+    np.save(work / "samples/a.npy", noise(1, 1, 512, 512))
+    words = ["build", model, "-o", "e", "--device=cpu", "--precision=int8", "--calib=samples"]
+    assert "running the samples takes about" in work.refusal(*words, "--max-memory=64M")
+
+
 def test_weights_kept_in_files_give_the_same_results(work):
     model = large_model(work, 10)
     image = noise(1, 1024, 2, 2)
