@@ -150,15 +150,15 @@ static const char *describe_family(const hone_cuda_device *device) {
     return device->family == &hone_hopper_family ? "hopper kernels" : "plain kernels, without tensor cores";
 }
 
-hone_status *hone_cuda_choose_toolchain(const hone_cuda_device *device, hone_toolchain *out) {
+hone_status *hone_cuda_choose_toolchain(const hone_cuda_device *device, int needed, hone_toolchain *out) {
     const int driver = hone_cuda_driver.version / 1000 * 100 + hone_cuda_driver.version % 1000 / 10;
-    return hone_toolchain_choose(device->architecture, device->present ? driver : 0, out);
+    return hone_toolchain_choose(device->architecture, device->present ? driver : 0, needed, out);
 }
 
 static unsigned imitated_precisions(int level) {
     unsigned bits = hone_cuda_specs_of(level).tensor_i8 ? 0 : 1U << HONE_PRECISION_INT8;
     if (level < HONE_LEVEL_AMPERE)
-        bits |= 1U << HONE_PRECISION_BF16;
+        bits |= 1U << HONE_PRECISION_BF16 | 1U << HONE_PRECISION_TF32;
     if (level < HONE_LEVEL_ADA)
         bits |= 1U << HONE_PRECISION_FP8;
     return bits;
@@ -181,7 +181,7 @@ static void describe(const hone_cuda_device *device, hone_device_info *info) {
 static void write_detail(const hone_cuda_device *device, size_t memory, hone_device_info *info) {
     hone_toolchain toolchain;
     char compiler[80] = "no NVRTC for it, so it runs engines but cannot build them";
-    hone_status *missing = hone_cuda_choose_toolchain(device, &toolchain);
+    hone_status *missing = hone_cuda_choose_toolchain(device, 0, &toolchain);
     if (!missing)
         snprintf(compiler, sizeof compiler, "NVRTC %d.%d%s", toolchain.nvrtc->version / 100,
                  toolchain.nvrtc->version % 100, toolchain.ptx ? ", making PTX" : "");

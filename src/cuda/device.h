@@ -37,7 +37,7 @@ hone_status *hone_cuda_count_devices(int *count);
 hone_status *hone_cuda_open(const hone_backend_settings *settings, hone_device **out, hone_device_info *info);
 void hone_cuda_close(hone_device *opaque);
 
-hone_status *hone_cuda_choose_toolchain(const hone_cuda_device *device, hone_toolchain *out);
+hone_status *hone_cuda_choose_toolchain(const hone_cuda_device *device, int needed, hone_toolchain *out);
 
 // Takes the calling thread's context if it is on this GPU, and the primary context otherwise.
 hone_status *hone_cuda_attach(hone_cuda_device *device);

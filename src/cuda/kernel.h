@@ -31,6 +31,12 @@ typedef struct hone_number_list {
     size_t at;
 } hone_number_list;
 
+// Instructions that came later than their GPU did.
+typedef struct hone_cuda_novelty {
+    int version;      // of CUDA, as 1204 for 12.4; 0 for none
+    const char *name; // of what they compute with
+} hone_cuda_novelty;
+
 typedef struct hone_cuda_kernel {
     const hone_step *step;
     const hone_cuda_family *family; // of a convolution; NULL for any other step
@@ -41,6 +47,7 @@ typedef struct hone_cuda_kernel {
 
     const char *entry;
     const char *source;
+    hone_cuda_novelty novelty;
     struct hone_cuda_code *code; // set by the library that compiles it
     hone_slot *slots;
     int slot_count;

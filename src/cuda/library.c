@@ -144,6 +144,19 @@ static void compile_task(void *argument, int task, int worker) {
     pthread_mutex_unlock(&job->lock);
 }
 
+// One toolchain compiles them all, so it must suit the kernel with the newest instructions.
+static hone_status *choose_toolchain(compilation *job) {
+    const hone_cuda_kernel *newest = job->missing[0]->kernel;
+    for (int i = 1; i < job->count; i++) {
+        if (job->missing[i]->kernel->novelty.version > newest->novelty.version)
+            newest = job->missing[i]->kernel;
+    }
+    hone_status *failure = hone_cuda_choose_toolchain(job->device, newest->novelty.version, &job->toolchain);
+    if (hone_status_code(failure) != HONE_UNAVAILABLE || newest->novelty.version == 0)
+        return failure;
+    return hone_annotate(failure, "layer '%s' uses %s", newest->step->name, newest->novelty.name);
+}
+
 hone_status *hone_cuda_library_compile(hone_cuda_library *library, const hone_backend_settings *settings,
                                        hone_threads *threads) {
     compilation job = {.settings = settings, .device = library->device, .lock = PTHREAD_MUTEX_INITIALIZER};
@@ -161,7 +174,7 @@ hone_status *hone_cuda_library_compile(hone_cuda_library *library, const hone_ba
     if (job.count == 0)
         return NULL;
     if (needs_nvrtc)
-        HONE_CHECK(hone_cuda_choose_toolchain(job.device, &job.toolchain));
+        HONE_CHECK(choose_toolchain(&job));
     HONE_CHECK(hone_run_compilers(threads, compile_task, &job, job.count, &settings->listener));
     return job.failure;
 }

@@ -37,8 +37,9 @@ typedef struct hone_toolchain {
     int features;     // the version of CUDA whose instructions the code may use
 } hone_toolchain;
 
-// `driver` is the version of the GPU's driver, or 0 if the GPU is not here.
-hone_status *hone_toolchain_choose(int architecture, int driver, hone_toolchain *out);
+// `driver` is the version of the GPU's driver, or 0 if the GPU is not here. `needed` is the version
+// whose instructions the kernels use, or 0 if they use only what is usual for the architecture.
+hone_status *hone_toolchain_choose(int architecture, int driver, int needed, hone_toolchain *out);
 
 // Whether this machine can compile for Hopper, and with which version.
 hone_status *hone_nvrtc_open(int *version);

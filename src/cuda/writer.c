@@ -193,6 +193,19 @@ static bool wants_cache(const hone_writer *writer) {
            bytes > writer->device->l2_bytes / 4;
 }
 
+static hone_cuda_novelty find_novelty(const hone_writer *writer) {
+    const hone_cuda_kernel *kernel = writer->kernel;
+    if (kernel->family == &hone_hopper_family && kernel->layout.format->type == HONE_U8)
+        return (hone_cuda_novelty){1204, "INT8"}; // unsigned pixels by signed weights
+    if (kernel->family == &hone_hopper_family && kernel->tiling.sparse)
+        return (hone_cuda_novelty){1202, "2:4 sparsity"};
+    for (int i = 0; i < kernel->slot_count && writer->device->level == HONE_LEVEL_ADA; i++) {
+        if (kernel->slots[i].buffer && kernel->slots[i].buffer->type == HONE_E4M3)
+            return (hone_cuda_novelty){1204, "FP8"};
+    }
+    return (hone_cuda_novelty){0};
+}
+
 static hone_status *assemble(hone_writer *writer) {
     hone_cuda_kernel *kernel = writer->kernel;
     HONE_CHECK(hone_text_status(&writer->text));
@@ -203,6 +216,7 @@ static hone_status *assemble(hone_writer *writer) {
     if (kernel->blocks->upper > INT32_MAX)
         return hone_error(HONE_UNSUPPORTED, "it is too large for one kernel");
     kernel->wants_cache = wants_cache(writer);
+    kernel->novelty = find_novelty(writer);
     const char *index = writer->wide_indices ? "long long" : "int";
     kernel->source = hone_arena_format(
         writer->arena,

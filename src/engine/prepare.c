@@ -168,7 +168,7 @@ static hone_status *open_device(const preparation *work, hone_device_choice choi
     char key[HONE_TARGET_SIZE + sizeof "family "];
     snprintf(key, sizeof key, "family %s", device->info.target);
     const char *family = hone_settings_find(work->engine->contents.settings, key);
-    if (settings->family || !work->reuse || !family)
+    if (settings->family || !family)
         return hone_engine_note(work->engine, key, settings->family);
     choice = (hone_device_choice){.backend = device->backend, .ordinal = device->ordinal};
     hone_device_close(device);
