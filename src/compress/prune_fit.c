@@ -7,16 +7,27 @@
 #include "passes/rewrite.h"
 
 enum {
-    FEWEST_ROWS = 16384,
-    ROWS_AN_INPUT = 12,
+    FEWEST_ROWS = 32768,
+    ROWS_AN_INPUT = 24,
     PIXELS_AN_INPUT = 32, // to pick those from, since neighbours are much alike
 };
 
 #define DEFAULT_MAX_LAYER_ERROR 0.1
-
-// How much the filters count in the covariance, when there are as many rows as inputs.
-#define TRUST_IN_FILTERS 0.5
 #define MOST_STRETCH 2.0
+
+// How far a fit allows for inputs that the samples do not show. The first two are added to the covariance in
+// full when there are as many rows as inputs, and fade as rows are added.
+typedef struct caution {
+    double along_filters;
+    double all_round;
+    float correction; // the share that is made of the change that the samples ask for
+} caution;
+
+// Lost channels must be made up for. But a 2:4 layer still has all its inputs, and fitting it closely to the
+// samples would cost it the things that none of them shows.
+static const caution after_narrowing = {0.5, HONE_USUAL_DAMPING, 1};
+static const caution for_hidden_pairs = {16, 2, 0.9F};
+static const caution for_last_pairs = {1, HONE_USUAL_DAMPING, 0.9F};
 
 typedef struct fitter {
     hone_pruner *pruner;
@@ -185,6 +196,12 @@ static double dot_rows(hone_matrix a, hone_matrix b, int row) {
     return sum;
 }
 
+static const caution *caution_of(const fitter *self) {
+    if (!self->pruner->settings.pattern)
+        return &after_narrowing;
+    return self->hidden ? &for_hidden_pairs : &for_last_pairs;
+}
+
 // The covariance, with what the samples may have missed: a little in every direction, and more along the
 // filters, which training has turned towards inputs that occur. The data is NULL when memory runs out.
 static hone_matrix make_hessian(fitter *self, const hone_moments *moments, hone_matrix weights) {
@@ -197,13 +214,14 @@ static hone_matrix make_hessian(fitter *self, const hone_moments *moments, hone_
         for (int i = 0; length > 0 && i < weights.columns; i++)
             *hone_at(filters, row, i) = (float)(*hone_at(weights, row, i) / length);
     }
-    const double trust = TRUST_IN_FILTERS * moments->inputs / (double)moments->count;
+    const double trust = caution_of(self)->along_filters * moments->inputs / (double)moments->count;
     hone_matrix_copy(hessian, moments->covariance);
     hone_multiply_lower(self->pruner->algebra, hessian, (float)(trust * weights.columns / weights.rows),
                         hone_transposed(filters), filters);
     hone_matrix_mirror(hessian);
     for (int i = 0; i < hessian.rows; i++)
-        *hone_at(hessian, i, i) += (float)hone_prune_damping(hessian.rows, moments->count);
+        *hone_at(hessian, i, i) +=
+            (float)hone_prune_damping(caution_of(self)->all_round, hessian.rows, moments->count);
     return hessian;
 }
 
@@ -235,8 +253,9 @@ static hone_status *restore_spread(fitter *self, const hone_moments *moments, co
     return NULL;
 }
 
-static hone_status *refit(hone_algebra *algebra, const hone_moments *moments, hone_matrix hessian,
+static hone_status *refit(const fitter *self, const hone_moments *moments, hone_matrix hessian,
                           hone_matrix weights) {
+    hone_algebra *algebra = self->pruner->algebra;
     hone_arena arena = {0};
     hone_matrix inverse = hone_matrix_new(&arena, moments->inputs, moments->inputs);
     if (!inverse.data)
@@ -244,7 +263,7 @@ static hone_status *refit(hone_algebra *algebra, const hone_moments *moments, ho
     hone_matrix_copy(inverse, hessian);
     const bool inverted = hone_invert(algebra, inverse);
     if (inverted)
-        hone_multiply(algebra, weights, 1, moments->cross, inverse);
+        hone_multiply(algebra, weights, caution_of(self)->correction, moments->cross, inverse);
     hone_arena_release(&arena);
     return inverted ? NULL : hone_error(HONE_UNSUPPORTED, "its inputs have no usable covariance");
 }
@@ -266,7 +285,7 @@ static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_m
         return hone_out_of_memory();
     for (int row = 0; row < dense.rows; row++)
         wanted[row] += 2 * dot_rows(dense, moments->cross, row) + moments->variances[moments->inputs + row];
-    HONE_CHECK(refit(self->pruner->algebra, moments, hessian, dense));
+    HONE_CHECK(refit(self, moments, hessian, dense));
     if (sparse.data) {
         sparse = hone_block(sparse, group * moments->targets, 0, moments->targets, moments->inputs);
         hone_matrix_copy(sparse, dense);

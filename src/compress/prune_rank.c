@@ -27,8 +27,8 @@ static hone_status *invert_covariance(const hone_pruner *pruner, const hone_meet
         return hone_out_of_memory();
     hone_matrix_copy(whole, survey->covariance);
     for (int i = 0; i < channels; i++)
-        *hone_at(whole, i, i) +=
-            (float)(hone_prune_damping(channels, survey->rows) * (survey->variances[i] + 0.01 * mean));
+        *hone_at(whole, i, i) += (float)(hone_prune_damping(HONE_USUAL_DAMPING, channels, survey->rows) *
+                                         (survey->variances[i] + 0.01 * mean));
     if (!hone_invert(pruner->algebra, whole))
         return hone_error(HONE_UNSUPPORTED, "the inputs of layer '%s' have no usable covariance",
                           pruner->layers[reader->layer].node->name);

@@ -8,13 +8,17 @@
 #include "compress/prune.h"
 
 enum {
-    DROPPING_ROUNDS = 12,
-    ROUNDS = 16,
+    DROPPING_ROUNDS = 18,
+    ROUNDS = 24,
     SETTLING_ROUNDS = 8,
 };
 
-// How hard the dense weights are pulled towards the sparse ones.
-#define PULL 0.5F
+// How hard the dense weights are pulled towards the sparse ones. A gentle pull lets the choice roam, and a
+// hard one makes it settle.
+static const struct {
+    int until; // round
+    float pull;
+} stages[] = {{ROUNDS / 2, 1}, {DROPPING_ROUNDS, 2.5F}, {ROUNDS, 6}};
 
 typedef struct solver {
     hone_algebra *algebra;
@@ -51,21 +55,36 @@ static void project_task(void *argument, int row, int worker) {
     }
 }
 
+// The debt is counted in units of the pull.
+static void rescale_debt(const solver *self, float factor) {
+    float *debt = self->spare[1].data;
+    float *gap = self->spare[2].data;
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)self->sparse.rows * self->sparse.columns; i++) {
+        gap[i] += debt[i] * (1 - factor);
+        debt[i] *= factor;
+    }
+}
+
 static hone_status *choose_kept(solver *self, hone_arena *arena) {
     hone_matrix inverse = hone_matrix_new(arena, self->hessian.rows, self->hessian.rows);
     if (!inverse.data)
         return hone_out_of_memory();
-    hone_matrix_copy(inverse, self->hessian);
-    for (int i = 0; i < inverse.rows; i++)
-        *hone_at(inverse, i, i) += PULL;
-    if (!hone_invert(self->algebra, inverse))
-        return hone_error(HONE_UNSUPPORTED, "its inputs have no usable covariance");
-    for (int round = 0; round < ROUNDS; round++) {
-        hone_matrix_clear(self->spare[0]);
-        if (round > 0)
-            hone_multiply(self->algebra, self->spare[0], PULL, self->spare[2], inverse);
-        self->share = (float)(round + 1) / DROPPING_ROUNDS;
-        hone_threads_run(hone_algebra_threads(self->algebra), project_task, self, self->sparse.rows);
+    for (int stage = 0, round = 0; stage < HONE_COUNT(stages); stage++) {
+        const float pull = stages[stage].pull;
+        hone_matrix_copy(inverse, self->hessian);
+        for (int i = 0; i < inverse.rows; i++)
+            *hone_at(inverse, i, i) += pull;
+        if (!hone_invert(self->algebra, inverse))
+            return hone_error(HONE_UNSUPPORTED, "its inputs have no usable covariance");
+        if (stage > 0)
+            rescale_debt(self, stages[stage - 1].pull / pull);
+        for (; round < stages[stage].until; round++) {
+            hone_matrix_clear(self->spare[0]);
+            if (round > 0)
+                hone_multiply(self->algebra, self->spare[0], pull, self->spare[2], inverse);
+            self->share = (float)(round + 1) / DROPPING_ROUNDS;
+            hone_threads_run(hone_algebra_threads(self->algebra), project_task, self, self->sparse.rows);
+        }
     }
     return NULL;
 }

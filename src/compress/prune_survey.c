@@ -34,8 +34,8 @@ hone_patches hone_layer_patches(const hone_layer *layer, const hone_tensor *tens
     };
 }
 
-double hone_prune_damping(int inputs, int64_t rows) {
-    return 0.003 + 0.3 * inputs / (double)rows;
+double hone_prune_damping(double strength, int inputs, int64_t rows) {
+    return 0.003 + strength * inputs / (double)rows;
 }
 
 // Without a covariance, the channels are the targets of one input that is not used.

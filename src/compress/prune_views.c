@@ -10,7 +10,7 @@
 enum {
     COLOURS = 3,
     SMALLEST_SIDE = 32,
-    ENOUGH_IMAGES = 640,
+    ENOUGH_IMAGES = 1000,
     MOST_VIEWS_AN_IMAGE = 15,
 };
 
@@ -114,11 +114,23 @@ typedef enum view_kind {
     VIEW_MOSAIC,
     VIEW_BLEND,
     VIEW_CLOSE,
+    VIEW_STRANGE_MOSAIC,
+    VIEW_WIDE,
     VIEW_KINDS
 } view_kind;
 
+// The least and the most of a picture's side that a crop takes.
+static const float crop_sides[VIEW_KINDS][2] = {
+    [VIEW_STRANGE] = {0.4F, 1},
+    [VIEW_MOSAIC] = {0.4F, 1},
+    [VIEW_BLEND] = {0.4F, 1},
+    [VIEW_CLOSE] = {0.25F, 0.6F},
+    [VIEW_STRANGE_MOSAIC] = {0.25F, 0.8F},
+    [VIEW_WIDE] = {0.7F, 1},
+};
+
 static float view_at(view_kind kind, const crop *parts, int colour, float down, float across) {
-    if (kind == VIEW_MOSAIC)
+    if (kind == VIEW_MOSAIC || kind == VIEW_STRANGE_MOSAIC)
         return colour_at(&parts[2 * (down >= 0.5F) + (across >= 0.5F)], colour, fmodf(2 * down, 1),
                          fmodf(2 * across, 1));
     const float first = colour_at(parts, colour, down, across);
@@ -127,10 +139,11 @@ static float view_at(view_kind kind, const crop *parts, int colour, float down, 
 
 static void paint(maker *self, view_kind kind, picture canvas, void *data) {
     crop parts[4];
-    for (int i = 0; i < HONE_COUNT(parts); i++)
-        parts[i] = kind == VIEW_CLOSE ? draw_crop(self, 0.25F, 0.6F) : draw_crop(self, 0.4F, 1);
-    if (kind == VIEW_STRANGE)
-        parts[0] = estrange(self, parts[0]);
+    for (int i = 0; i < HONE_COUNT(parts); i++) {
+        parts[i] = draw_crop(self, crop_sides[kind][0], crop_sides[kind][1]);
+        if (kind == VIEW_STRANGE || kind == VIEW_STRANGE_MOSAIC)
+            parts[i] = estrange(self, parts[i]);
+    }
     for (int colour = 0; colour < COLOURS; colour++) {
         for (int y = 0; y < canvas.height; y++) {
             for (int x = 0; x < canvas.width; x++) {
