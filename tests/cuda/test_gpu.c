@@ -14,6 +14,7 @@
 #include "cuda/program.h"
 #include "support/gpu_fixture.h"
 #include "support/gpu_suite.h"
+#include "support/harness.h"
 
 enum {
     SKIPPED = 77,
@@ -245,6 +246,40 @@ static void timings_are_kept_in_the_cache_and_the_tuning_file(void **state) {
     scratch_folder_remove(folder);
 }
 
+static void count_rehearsed(void *user, const char *stage, int done, int total) {
+    (void)done;
+    (void)total;
+    *(int *)user += strcmp(stage, "timing the network") == 0;
+}
+
+// It has two lanes, twin layers, and a convolution behind a sort, which cannot be tried in place.
+static void a_network_tuned_as_a_whole_is_right(void **state) {
+    (void)state;
+    static const test_case network = {"tuned-as-a-whole", "symbol s0 \"batch\" 1..1..2\n"
+                                                          "input %x f32[s0,16,4,6]\n"
+                                                          "input %t f32[1,8,2,9]\n"
+                                                          "const %u f32[16,16,1,1] @0\n"
+                                                          "const %v f32[16,16,1,1] @0\n"
+                                                          "const %w f32[8,8,3,3] @0\n"
+                                                          "%a = Conv(%x, %u)\n"
+                                                          "%b = Relu(%a)\n"
+                                                          "%c = Conv(%b, %v)\n"
+                                                          "%y = Relu(%c)\n"
+                                                          "%best, %where = TopK(%t, i64[1]{4})\n"
+                                                          "%z = Conv(%best, %w) pads=[1,1,1,1]\n"
+                                                          "output %y\n"
+                                                          "output %z\n"};
+    int rehearsed = 0;
+    test_setup setup = {
+        .backend = &hone_cuda_backend,
+        .settings = {.tune = true, .listener = {.progress = count_rehearsed, .progress_user = &rehearsed}},
+        .precision = HONE_PRECISION_FP16};
+    succeed(hone_cuda_backend.open(&setup.settings, &setup.device, &setup.info));
+    succeed(test_run_case(&setup, &network));
+    assert_int_equal(rehearsed, hone_cuda_starts_early((const hone_cuda_device *)setup.device) ? 2 : 0);
+    hone_cuda_backend.close(setup.device);
+}
+
 int main(void) {
     int count = 0;
     hone_status *missing = hone_cuda_backend.count_devices(&count);
@@ -276,6 +311,7 @@ int main(void) {
         cmocka_unit_test_setup_teardown(a_gpu_that_shares_memory_uses_tensors_in_place, open_runner,
                                         close_runner),
         cmocka_unit_test(timings_are_kept_in_the_cache_and_the_tuning_file),
+        cmocka_unit_test(a_network_tuned_as_a_whole_is_right),
     };
     const int failures = cmocka_run_group_tests(tests, NULL, NULL);
     gpu_fixture_close(&keeper);
