@@ -59,9 +59,6 @@ void hone_multiply_lower(hone_algebra *algebra, hone_matrix sum, float scale, ho
 // These work in place on a symmetric row-major matrix, of which they read the lower triangle. They return
 // false, and leave it spoilt, if it is not positive definite.
 
-// Leaves the lower triangular L for which L L' is the matrix.
-bool hone_cholesky(hone_algebra *algebra, hone_matrix matrix);
-
 // Leaves the upper triangular U for which U' U is the matrix's inverse. When weights are settled from first
 // to last, a change of d in weight i is best made up for by adding d * U[i][j] / U[i][i] to each later j.
 bool hone_inverse_factor(hone_algebra *algebra, hone_matrix matrix);

@@ -186,12 +186,6 @@ static void reverse(hone_matrix matrix) {
     }
 }
 
-bool hone_cholesky(hone_algebra *algebra, hone_matrix matrix) {
-    bool definite = factor(algebra, matrix);
-    clear_upper(matrix);
-    return definite;
-}
-
 // In reverse order the matrix is L L', and its inverse is inverse(L)' inverse(L). Reversing turns that lower
 // factor into an upper one.
 bool hone_inverse_factor(hone_algebra *algebra, hone_matrix matrix) {

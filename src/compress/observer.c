@@ -145,7 +145,3 @@ const hone_tensor *hone_observer_tensor(const hone_observer *observer, int index
 const hone_engine *hone_observer_engine(const hone_observer *observer) {
     return observer->engine;
 }
-
-const hone_context *hone_observer_context(const hone_observer *observer) {
-    return observer->context;
-}

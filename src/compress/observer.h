@@ -30,6 +30,5 @@ hone_status *hone_observer_run(hone_observer *observer, const hone_sample *sampl
 const hone_tensor *hone_observer_tensor(const hone_observer *observer, int index);
 
 const hone_engine *hone_observer_engine(const hone_observer *observer);
-const hone_context *hone_observer_context(const hone_observer *observer);
 
 #endif

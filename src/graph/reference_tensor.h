@@ -32,10 +32,6 @@ static inline int64_t hone_offset(const hone_tensor *tensor, const int64_t *inde
     return hone_broadcast_offset(tensor, tensor->rank, index);
 }
 
-static inline size_t hone_tensor_bytes(const hone_tensor *tensor) {
-    return (size_t)tensor->count * hone_type_size(tensor->type);
-}
-
 static inline double hone_get(const hone_tensor *tensor, int64_t offset) {
     return hone_element_float(tensor->data, tensor->type, offset);
 }

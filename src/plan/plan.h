@@ -357,8 +357,6 @@ float hone_conv_bias(const hone_step *step, int channel);
 // Along an axis, a pixel's class is (taps cut before) * (cut_after + 1) + (taps cut after). Its border class
 // is (class down) * (classes across) + (class across).
 int hone_conv_border_classes(const hone_conv *conv);
-int hone_conv_border_class(const hone_conv *conv, int64_t y, int64_t x, int64_t input_height,
-                           int64_t input_width);
 
 // The channel's bias in each border class, `stride` floats apart.
 void hone_conv_border_biases(const hone_step *step, int channel, float *biases, size_t stride);

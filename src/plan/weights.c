@@ -233,22 +233,6 @@ int hone_conv_border_classes(const hone_conv *conv) {
     return classes_along(conv, 0) * classes_along(conv, 1);
 }
 
-static int class_along(const hone_conv *conv, int axis, int64_t at, int64_t size) {
-    const hone_window *window = &conv->window;
-    int64_t dilation = window->dilation[axis];
-    int64_t first = at * window->stride[axis] - window->pad_before[axis];
-    int64_t past = first + (window->kernel[axis] - 1) * dilation + 1 - size;
-    int64_t before = hone_min(hone_divide_up(hone_max(-first, 0), dilation), conv->cut_before[axis]);
-    int64_t after = hone_min(hone_divide_up(hone_max(past, 0), dilation), conv->cut_after[axis]);
-    return (int)(before * (conv->cut_after[axis] + 1) + after);
-}
-
-int hone_conv_border_class(const hone_conv *conv, int64_t y, int64_t x, int64_t input_height,
-                           int64_t input_width) {
-    return class_along(conv, 0, y, input_height) * classes_along(conv, 1) +
-           class_along(conv, 1, x, input_width);
-}
-
 static bool is_inside(const hone_conv *conv, int axis, int class, int node_tap) {
     int64_t tap;
     int within;

@@ -68,18 +68,14 @@ static void factors_multiply_back(void **state) {
     for (int i = 0; i < HONE_COUNT(sizes); i++) {
         int size = sizes[i];
         hone_matrix matrix = definite(size);
-        hone_matrix lower = copy_of(matrix);
         hone_matrix upper = copy_of(matrix);
         hone_matrix inverse = copy_of(matrix);
         hone_matrix_mirror(matrix);
-        assert_true(hone_cholesky(algebra, lower));
         assert_true(hone_inverse_factor(algebra, upper));
         assert_true(hone_invert(algebra, inverse));
         expect_identity(matrix, inverse);
         for (int row = 0; row < size; row++) {
             for (int column = 0; column < size; column++) {
-                assert_true(fabs(dot(lower, row, hone_transposed(lower), column) -
-                                 *hone_at(matrix, row, column)) < 1e-5);
                 assert_true(fabs(dot(hone_transposed(upper), row, upper, column) -
                                  *hone_at(inverse, row, column)) < 1e-4);
                 assert_true(column >= row || *hone_at(upper, row, column) == 0);
@@ -94,7 +90,6 @@ static void a_matrix_that_is_not_definite_is_refused(void **state) {
     for (int i = 0; i < HONE_COUNT(spoilers); i++) {
         hone_matrix matrix = definite(70);
         *hone_at(matrix, 50, 50) = spoilers[i];
-        assert_false(hone_cholesky(algebra, copy_of(matrix)));
         assert_false(hone_inverse_factor(algebra, copy_of(matrix)));
         assert_false(hone_invert(algebra, matrix));
     }
