@@ -1,5 +1,4 @@
 // Mapping and replacing files, with the ways in which that goes wrong.
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -16,16 +15,6 @@ static void expect_text(const char *path, const char *text) {
     hone_file_unmap(&mapping);
 }
 
-static int count_entries(void) {
-    DIR *folder = opendir(".");
-    int count = -2;
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
-}
-
 static void pieces_replace_a_file_under_its_reader(void **state) {
     (void)state;
     write_text("file", "");
@@ -38,7 +27,7 @@ static void pieces_replace_a_file_under_its_reader(void **state) {
     expect_text("file", "not old");
     assert_memory_equal(old.data, "old", 3);
     hone_file_unmap(&old);
-    assert_int_equal(count_entries(), 1);
+    assert_int_equal(count_entries("."), 1);
 }
 
 static void links_and_modes_are_kept(void **state) {
@@ -67,7 +56,7 @@ static void what_is_no_file_is_named(void **state) {
                    "cannot write fifo: it is a pipe, not a file");
     expect_failure(hone_file_replace("none/file", NULL, 0, false), HONE_IO_ERROR,
                    "cannot write none/file: No such file or directory");
-    assert_int_equal(count_entries(), 1);
+    assert_int_equal(count_entries("."), 1);
 }
 
 // A limit on file size stops a write halfway, as a full disk does, and raises SIGXFSZ.
@@ -87,7 +76,7 @@ static void a_failed_write_leaves_the_old_file(void **state) {
     write_text("file", "old");
     expect_failure(write_too_much(SIG_IGN), HONE_IO_ERROR, "cannot write file: File too large");
     expect_text("file", "old");
-    assert_int_equal(count_entries(), 1);
+    assert_int_equal(count_entries("."), 1);
 }
 
 static void die_at_once(int number) {
@@ -109,7 +98,7 @@ static void a_killed_writer_leaves_nothing(void **state) {
     int nameless = open(".", O_WRONLY | O_TMPFILE, 0600);
     if (nameless < 0 || close(nameless) != 0 || access("/proc/self/fd", X_OK) != 0)
         skip();
-    assert_int_equal(count_entries(), 1);
+    assert_int_equal(count_entries("."), 1);
 }
 
 static void folders_are_made_with_their_parents(void **state) {

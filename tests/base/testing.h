@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <dirent.h>
 #include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
@@ -44,6 +45,16 @@ static inline int expect_no_leak(void **state) {
 static inline void write_text(const char *path, const char *text) {
     hone_bytes piece = {text, strlen(text)};
     assert_null(hone_file_replace(path, &piece, 1, false));
+}
+
+static inline int count_entries(const char *path) {
+    DIR *folder = opendir(path);
+    int count = -2;
+    while (folder && readdir(folder))
+        count++;
+    if (folder)
+        closedir(folder);
+    return count;
 }
 
 static inline int enter_scratch_folder(void **state) {

@@ -1,7 +1,5 @@
 // Writing ONNX: the public call, external data, and each allocation and write failing in turn.
 // tests/cli/test_simplify.py compares the results with ONNX Runtime.
-#include <dirent.h>
-
 #include "engine/sample.h"
 #include "graph/element.h"
 #include "onnx/reader.h"
@@ -27,16 +25,6 @@ static hone_status *write_graph(const hone_graph *graph, const char *path, size_
         failure = hone_files_replace(model.files, model.file_count, true);
     hone_arena_release(&arena);
     return failure;
-}
-
-static int count_files(void) {
-    DIR *folder = opendir(scratch_folder);
-    int count = -2;
-    while (folder && readdir(folder))
-        count++;
-    if (folder)
-        closedir(folder);
-    return count;
 }
 
 static bool holds(const char *path, const char *text) {
@@ -79,7 +67,7 @@ static void weights_past_the_limit_go_to_a_second_file(void **state) {
     hone_graph *again = NULL;
     ok(test_parse_graph(weighty_graph, 1, &graph));
     ok(write_graph(graph, scratch("out.onnx").text, 0));
-    assert_int_equal(count_files(), 1);
+    assert_int_equal(count_entries(scratch_folder), 1);
     ok(write_graph(graph, scratch("out.onnx").text, 4096));
     assert_int_equal(access(scratch("out.onnx.data").text, R_OK), 0);
     ok(hone_onnx_read(scratch("out.onnx").text, NULL, &again));
@@ -156,7 +144,7 @@ static int fail_each_write(file_writer *write_file, const void *subject) {
         }
         refused(failure, HONE_IO_ERROR, "No space left");
         assert_true(holds(scratch("out").text, "earlier"));
-        assert_int_equal(count_files(), 2);
+        assert_int_equal(count_entries(scratch_folder), 2);
         replaced += !holds(scratch("out.data").text, "earlier");
     }
 }
