@@ -43,6 +43,10 @@ hone_status *hone_detect_attach(hone_graph *graph, const hone_detect_settings *s
     hone_head head = {0};
     HONE_CHECK(hone_detect_find_image(graph, &image));
     HONE_CHECK(hone_detect_resolve(settings, &image, &resolved));
+    if (settings->keeps_outputs) {
+        resolved.decode = HONE_PRESET_NONE;
+        resolved.classes = 0;
+    }
     if (resolved.decode)
         HONE_CHECK(hone_detect_find_head(graph, &resolved, &image, &head));
     if (resolved.classes && resolved.classes != head.classes)

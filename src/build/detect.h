@@ -39,7 +39,8 @@ typedef struct hone_detect_settings {
     int across_classes;
     int max_photo[2]; // height, width
     int classes;
-    int frames; // whether the engine takes a stream's frames, and not photos
+    int frames;         // whether the engine takes a stream's frames, and not photos
+    bool keeps_outputs; // no key sets it: a preset gives the preprocessing, but no decode
 } hone_detect_settings;
 
 // The keys are detect, classify, fit, channel-order, scale, mean, std, fill, decode, score-threshold,

@@ -6,6 +6,7 @@
 #include "build/options.h"
 #include "build/spare_model.h"
 #include "build/standard_form.h"
+#include "graph/element.h"
 #include "graph/text_form.h"
 #include "onnx/write.h"
 #include "passes/passes.h"
@@ -19,10 +20,26 @@ typedef struct job {
     hone_graph *graph;
 } job;
 
+// The decode takes boxes back to the photo's pixels. With no photo, they stay in the canvas's.
+static void replace_photo_sides(hone_graph *graph, const hone_shape *photo, const hone_shape *canvas) {
+    for (const hone_node *node = graph->first; node; node = node->next) {
+        for (int i = 0; i < node->input_count; i++) {
+            const hone_value *list = node->inputs[i];
+            for (int64_t k = 0; list && list->sizes && k < hone_value_elements(list); k++) {
+                if (list->sizes[k] == photo->dims[1])
+                    list->sizes[k] = canvas->dims[2];
+                else if (list->sizes[k] == photo->dims[2])
+                    list->sizes[k] = canvas->dims[3];
+            }
+        }
+    }
+}
+
 static void cut_letterbox(hone_graph *graph, hone_node *node) {
     hone_value *input = node->inputs[0];
     hone_value *pixels = node->outputs[0];
     hone_graph_remove_node(graph, node);
+    replace_photo_sides(graph, &input->shape, &pixels->shape);
     input->type = pixels->type;
     input->shape = pixels->shape;
     hone_value_replace_uses(pixels, input);
@@ -40,8 +57,9 @@ static hone_status *cut_nms(job *work, const hone_node *node) {
 
 // These would tell a later build that the model takes photos.
 static void drop_photo_properties(hone_graph *graph) {
-    static const char *const keys[] = {"hone.photo", "hone.preprocessing", "hone.task", "hone.classes",
-                                       "hone.likely-preset"};
+    static const char *const keys[] = {"hone.photo",    "hone.preprocessing", "hone.task",
+                                       "hone.classes",  "hone.likely-preset", "hone.frames",
+                                       "hone.letterbox"};
     int count = 0;
     for (int i = 0; i < graph->property_count; i++) {
         bool kept = true;
@@ -76,12 +94,15 @@ static hone_status *run_job(job *work) {
     bool is_engine = hone_is_engine_file(file);
     hone_file_unmap(&file);
     HONE_CHECK(hone_spare_model(work->path, is_engine, work->output, &work->arena));
-    // A preset says how to calibrate on photos, and the model keeps its own outputs.
-    bool known = false;
-    if (!is_engine && work->options.detect.given)
-        HONE_CHECK(hone_detect_set(&work->options.detect, "decode", "none", &known));
     work->options.for_export = true;
-    HONE_CHECK(hone_engine_open(work->path, &work->options, &work->engine));
+
+    // A preset says how to calibrate on photos, and the model keeps its own outputs. The cache would take
+    // such an engine for the one that decodes.
+    work->options.detect.keeps_outputs = !is_engine && work->options.detect.given;
+    if (work->options.detect.keeps_outputs)
+        HONE_CHECK(hone_engine_build(work->path, &work->options, &work->engine));
+    else
+        HONE_CHECK(hone_engine_open(work->path, &work->options, &work->engine));
 
     const hone_contents *contents = &work->engine->contents;
     HONE_CHECK(hone_graph_parse(contents->graph, contents->weights, &work->graph));

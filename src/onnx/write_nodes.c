@@ -171,6 +171,23 @@ static hone_status *write_cast(hone_onnx_writer *writer, const hone_node *node) 
     return finish(writer, &cast, "Cast", node);
 }
 
+// ONNX's ArgMax gives only i64.
+static hone_status *write_arg_max(hone_onnx_writer *writer, const hone_node *node) {
+    if (!hone_node_int(node, "narrow", 0))
+        return write_plain(writer, node);
+    HONE_CHECK(define_inputs(writer, node, 1));
+    hone_text wide = {0};
+    hone_encode_input(&wide, node->inputs[0]->name);
+    for (const hone_attribute *attribute = node->attributes; attribute; attribute = attribute->next) {
+        if (strcmp(attribute->name, "narrow") != 0)
+            hone_encode_attribute(&wide, attribute, false);
+    }
+    hone_text cast = {0};
+    hone_encode_input(&cast, hone_encode_part(writer, &wide, "ArgMax", node->outputs[0]->name));
+    hone_encode_int(&cast, "to", node->outputs[0]->type);
+    return finish(writer, &cast, "Cast", node);
+}
+
 // Before a QuantizeLinear to float8, ONNX Runtime's optimiser deletes a Relu and fails on a Clip. It leaves
 // Max and Min alone, and the pass `activations` puts them together again.
 static hone_status *write_clamp(hone_onnx_writer *writer, const hone_node *node) {
@@ -235,6 +252,8 @@ static hone_status *write_kept(hone_onnx_writer *writer, const hone_node *node) 
 
 hone_status *hone_encode_graph_node(hone_onnx_writer *writer, const hone_node *node) {
     switch (node->op) {
+    case HONE_OP_ArgMax:
+        return write_arg_max(writer, node);
     case HONE_OP_Cast:
         return write_cast(writer, node);
     case HONE_OP_Clip:

@@ -52,6 +52,25 @@ def test_presets(tmp_path, preset, batch):
     assert np.load(tmp_path / "out/output_1.npy").tolist() == [2] * batch
 
 
+@pytest.mark.parametrize("preset", ["yolov8", "yolox"])
+def test_a_detector_is_exported(tmp_path, preset):
+    work, model = Workspace(tmp_path), detector(tmp_path, preset)
+
+    def exported(*words):
+        work.on_cpu("export", *words, "-o", "out.onnx")
+        session = onnxruntime.InferenceSession(tmp_path / "out.onnx")
+        return session.run(None, {"images": np.zeros((1, 3, 64, 96), np.float32)})
+
+    (head,) = exported(model, "--detect", preset)
+    np.testing.assert_array_equal(head, head_for(preset))
+    assert_boxes(run_json(tmp_path, model, "--detect", preset, "--input", "a.png")[0]["detections"], BOXES)
+
+    work.on_cpu("build", model, "--detect", preset, "-o", "a.hone")
+    boxes, scores, classes = (output[0, 125] for output in exported("a.hone"))
+    margin = 0 if preset == "yolox" else 8
+    np.testing.assert_allclose([*boxes, scores, classes], [20, 16 + margin, 52, 32 + margin, 0.9, 1], 1e-5)
+
+
 def test_a_saved_engine_needs_no_flags(tmp_path):
     def build(*words):
         Workspace(tmp_path).on_cpu("build", detector(tmp_path), "-o", "a.hone", *words)
