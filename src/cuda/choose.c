@@ -171,12 +171,27 @@ static hone_status *settle(chooser *self, const hone_trial *trial) {
     return keep_timed(self, &choice);
 }
 
+// Tuning takes more memory than the engine does, and the engine is worth more than its last few percent.
+static bool forgive_lack_of_memory(const chooser *self, hone_status **status, const char *outcome) {
+    if (!*status || hone_status_code(*status) != HONE_OUT_OF_MEMORY)
+        return false;
+    hone_log(&self->settings->listener, HONE_LOG_WARNING, "%s: %s", outcome, hone_status_message(*status));
+    hone_status_free(*status);
+    *status = NULL;
+    return true;
+}
+
 static hone_status *time_trials(chooser *self, const hone_plan *plan, hone_threads *threads) {
     hone_cuda_rig rig = {.device = self->device, .plan = plan, .library.device = self->device};
     hone_status *status = hone_cuda_tune(&rig, self->trials, self->trial_count, self->settings, threads);
-    if (!status)
+    if (forgive_lack_of_memory(self, &status, "the tilings are estimated, not timed")) {
+        self->timing = false;
+        hone_threads_run(threads, shortlist_task, self, self->trial_count);
+    } else if (!status) {
         status =
             hone_cuda_rehearse(&rig, self->chosen, self->trials, self->trial_count, self->settings, threads);
+        forgive_lack_of_memory(self, &status, "the layers are tuned alone, not within the network");
+    }
     hone_cuda_rig_release(&rig);
     return status;
 }

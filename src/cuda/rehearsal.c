@@ -137,7 +137,9 @@ static hone_status *place_tensors(rehearsal *self) {
     for (int i = 0; i < count; i++) {
         const hone_buffer *buffer = i < inputs ? rig->plan->inputs[i] : rig->plan->outputs[i - inputs];
         addresses[i] = bytes;
-        bytes += (size_t)hone_round_up((int64_t)buffer->bytes + 1, HONE_BUFFER_ALIGNMENT);
+        const int64_t size =
+            hone_expr_most(buffer->elements, rig->symbols) * (int64_t)hone_type_size(buffer->type);
+        bytes += (size_t)hone_round_up(size + 1, HONE_BUFFER_ALIGNMENT);
     }
     HONE_CHECK(hone_cuda_allocate(&self->tensors, bytes, "tuning"));
     for (int i = 0; i < count; i++)

@@ -68,6 +68,13 @@ def test_one_engine_moves_between_boards(work):
     assert "the fastest of" in on_board(work, "sm_87", *run, "-v", nvrtc=False).stdout
 
 
+def test_a_gpu_with_no_room_to_tune_still_builds(work):
+    text = "(float[N,16,8,8] x) => (float[N,16,8,8] y) { y = Conv<pads=[1,1,1,1]>(x, w) }"
+    model = work.save(text, w=noise(16, 16, 3, 3))
+    words = ["build", model, "-o", "e", "--precision=fp16", "--batch=1..1..16384"]
+    assert "estimated, not timed" in on_board(work, "sm_90", *words, mib="100").stderr
+
+
 @pytest.mark.parametrize("gpu", ["sm_86", "sm_87"])
 def test_an_output_larger_than_the_pinned_ring_arrives_whole(work, gpu):
     model = work.save("(float[4800001] x) => (float[4800001] y) { y = Neg(x) }")
