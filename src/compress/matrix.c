@@ -183,10 +183,3 @@ void hone_multiply_lower(hone_algebra *algebra, hone_matrix sum, float scale, ho
                          hone_matrix right) {
     run_product((product){algebra, sum, left, right, scale, true, 0});
 }
-
-double hone_dot_rows(hone_matrix a, hone_matrix b, int row) {
-    double sum = 0;
-    for (int i = 0; i < a.columns; i++)
-        sum += (double)*hone_at(a, row, i) * *hone_at(b, row, i);
-    return sum;
-}

@@ -36,7 +36,6 @@ static inline hone_matrix hone_block(hone_matrix matrix, int top, int left, int 
 // Zeroed and row-major. The data is NULL when memory runs out.
 hone_matrix hone_matrix_new(hone_arena *arena, int rows, int columns);
 void hone_matrix_copy(hone_matrix to, hone_matrix from);
-double hone_dot_rows(hone_matrix a, hone_matrix b, int row);
 void hone_matrix_clear(hone_matrix matrix);
 
 // Copies the lower triangle of a square matrix over the upper.

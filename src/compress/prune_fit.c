@@ -4,7 +4,6 @@
 
 #include "base/number.h"
 #include "compress/prune.h"
-#include "compress/prune_gate.h"
 #include "passes/rewrite.h"
 
 enum {
@@ -41,7 +40,6 @@ typedef struct fitter {
     hone_value *goal;
     bool hidden;           // whether a later layer depends on it
     hone_moments *moments; // by group: of patches, and of what the goal lacks
-    hone_gated_rows kept;  // some of the same rows, if the goal feeds a Relu
 } fitter;
 
 static void start_replays(fitter *self, hone_samples samples) {
@@ -69,17 +67,7 @@ static hone_value *goal_of(const hone_layer *layer) {
     return ready && hone_shape_equal(&sum->outputs[0]->shape, &result->shape) ? sum->outputs[0] : result;
 }
 
-static hone_status *start_keeping_rows(fitter *self, const hone_pruned_layer *row) {
-    const hone_layer *layer = self->layer;
-    self->kept = (hone_gated_rows){0};
-    if (!row->sparse || layer->groups > 1 || !layer->bias_reader || !hone_is_private(self->goal) ||
-        self->goal->uses->node->op != HONE_OP_Relu)
-        return NULL;
-    return hone_gated_rows_start(&self->kept, &self->scratch, layer->taps * layer->channels, layer->outputs,
-                                 self->pruned.samples.count);
-}
-
-static void add_rows(fitter *self, const hone_window *window, int sample) {
+static void add_rows(const fitter *self, const hone_window *window, int sample) {
     const hone_layer *layer = self->layer;
     const hone_tensor *got = hone_observer_tensor(self->pruned.observer, 1);
     const hone_patches results = hone_layer_patches(layer, got, NULL, NULL);
@@ -106,7 +94,6 @@ static void add_rows(fitter *self, const hone_window *window, int sample) {
                 row[moments->inputs + i] =
                     then[(sources ? sources[channel] : channel) * wanted.channel_step] -
                     now[channel * results.channel_step];
-            hone_gated_rows_offer(&self->kept, pick, picks, row, now, results.channel_step);
         }
     }
 }
@@ -140,7 +127,7 @@ static hone_status *add_views_if_needed(fitter *self) {
     return begin_passes(self);
 }
 
-static hone_status *observe(fitter *self, const hone_pruned_layer *row) {
+static hone_status *observe(fitter *self) {
     hone_pruner *pruner = self->pruner;
     const hone_layer *layer = self->layer;
     self->goal = goal_of(layer);
@@ -156,7 +143,6 @@ static hone_status *observe(fitter *self, const hone_pruned_layer *row) {
         HONE_CHECK(hone_node_window(pruner->graph, layer->node, &window));
     HONE_CHECK(begin_passes(self));
     HONE_CHECK(add_views_if_needed(self));
-    HONE_CHECK(start_keeping_rows(self, row));
     for (int sample = 0; sample < self->pruned.samples.count; sample++) {
         HONE_CHECK(hone_replay_run(&self->original, sample));
         HONE_CHECK(hone_replay_run(&self->pruned, sample));
@@ -203,6 +189,13 @@ static void normalise(const hone_moments *moments, float *scales) {
             *hone_at(hessian, i, j) /= scales[i];
 }
 
+static double dot_rows(hone_matrix a, hone_matrix b, int row) {
+    double sum = 0;
+    for (int i = 0; i < a.columns; i++)
+        sum += (double)*hone_at(a, row, i) * *hone_at(b, row, i);
+    return sum;
+}
+
 static const caution *caution_of(const fitter *self) {
     if (!self->pruner->settings.pattern)
         return &after_narrowing;
@@ -217,7 +210,7 @@ static hone_matrix make_hessian(fitter *self, const hone_moments *moments, hone_
     if (!hessian.data || !filters.data)
         return (hone_matrix){0};
     for (int row = 0; row < weights.rows; row++) {
-        const double length = sqrt(hone_dot_rows(weights, weights, row));
+        const double length = sqrt(dot_rows(weights, weights, row));
         for (int i = 0; length > 0 && i < weights.columns; i++)
             *hone_at(filters, row, i) = (float)(*hone_at(weights, row, i) / length);
     }
@@ -240,7 +233,7 @@ static double *result_variances(fitter *self, const hone_moments *moments, hone_
         return NULL;
     hone_multiply(self->pruner->algebra, product, 1, weights, moments->covariance);
     for (int row = 0; row < weights.rows; row++)
-        variances[row] = hone_dot_rows(product, weights, row);
+        variances[row] = dot_rows(product, weights, row);
     return variances;
 }
 
@@ -275,33 +268,6 @@ static hone_status *refit(const fitter *self, const hone_moments *moments, hone_
     return inverted ? NULL : hone_error(HONE_UNSUPPORTED, "its inputs have no usable covariance");
 }
 
-static bool is_bearable(const hone_pruner *pruner, const hone_layer *layer, double error) {
-    const double most =
-        pruner->settings.max_layer_error > 0 ? pruner->settings.max_layer_error : DEFAULT_MAX_LAYER_ERROR;
-    return pruner->settings.every_layer ||
-           !(sqrt(error * pruner->surveys[layer - pruner->layers].gain) > most);
-}
-
-// Uses up the Hessian. The sparse weights' shifts take the place of the mean lack.
-static hone_status *settle_behind_relu(fitter *self, const float *scales, hone_matrix hessian,
-                                       hone_matrix sparse) {
-    const hone_moments *moments = self->moments;
-    const hone_gated_fit fit = {.rows = self->kept,
-                                .means = moments->means,
-                                .scales = scales,
-                                .trained = hone_layer_read(self->layer, &self->scratch),
-                                .prior = hessian,
-                                .weights = sparse,
-                                .shifts = moments->means + moments->inputs};
-    if (!fit.trained.data)
-        return hone_out_of_memory();
-    scale_columns(fit.trained, scales, false);
-    for (int row = 0; row < hessian.rows; row++)
-        for (int i = 0; i < hessian.columns; i++)
-            *hone_at(hessian, row, i) -= *hone_at(moments->covariance, row, i);
-    return hone_prune_gate(self->pruner->algebra, fit);
-}
-
 // Fits one group's rows of `dense`, and of `sparse` unless that has no data. Adds the latter's error.
 static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_matrix sparse, double *error) {
     const hone_moments *moments = &self->moments[group];
@@ -318,8 +284,7 @@ static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_m
     if (!hessian.data || !wanted)
         return hone_out_of_memory();
     for (int row = 0; row < dense.rows; row++)
-        wanted[row] +=
-            2 * hone_dot_rows(dense, moments->cross, row) + moments->variances[moments->inputs + row];
+        wanted[row] += 2 * dot_rows(dense, moments->cross, row) + moments->variances[moments->inputs + row];
     HONE_CHECK(refit(self, moments, hessian, dense));
     if (sparse.data) {
         sparse = hone_block(sparse, group * moments->targets, 0, moments->targets, moments->inputs);
@@ -329,8 +294,6 @@ static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_m
         *error += own;
         if (self->hidden)
             HONE_CHECK(restore_spread(self, moments, wanted, sparse));
-        if (self->kept.count > 0 && is_bearable(self->pruner, self->layer, own))
-            HONE_CHECK(settle_behind_relu(self, scales, hessian, sparse));
         scale_columns(sparse, scales, true);
     }
     if (self->hidden)
@@ -358,8 +321,10 @@ static hone_status *write_layer(fitter *self, hone_matrix weights) {
 
 static void judge(const hone_pruner *pruner, int index, double error) {
     hone_pruned_layer *row = &pruner->result->layers[index];
+    const double most =
+        pruner->settings.max_layer_error > 0 ? pruner->settings.max_layer_error : DEFAULT_MAX_LAYER_ERROR;
     row->output_error = sqrt(error * pruner->surveys[index].gain);
-    if (!is_bearable(pruner, &pruner->layers[index], error))
+    if (!pruner->settings.every_layer && row->output_error > most)
         row->why_dense = "it would lose too much";
     row->sparse = !row->why_dense;
 }
@@ -389,7 +354,7 @@ static hone_status *fit_layer(fitter *self, int index) {
         return row->sparse ? hone_layer_prune_by_magnitude(self->pruner->graph, layer) : NULL;
     }
     HONE_CHECK(find_if_hidden(self));
-    HONE_CHECK(observe(self, row));
+    HONE_CHECK(observe(self));
     const hone_matrix dense = hone_layer_read(layer, &self->scratch);
     const hone_matrix sparse =
         row->sparse ? hone_matrix_new(&self->scratch, dense.rows, dense.columns) : (hone_matrix){0};
