@@ -64,8 +64,9 @@ hone_status *hone_prune_graft(hone_pruner *pruner);
 hone_patches hone_layer_patches(const hone_layer *layer, const hone_tensor *tensor, const hone_window *window,
                                 const hone_tensor *result);
 
-// How much to add to the diagonal of a correlation matrix that comes from so many rows.
 #define HONE_USUAL_DAMPING 0.3
+
+// How much to add to the diagonal of a correlation matrix that comes from so many rows.
 double hone_prune_damping(double strength, int inputs, int64_t rows);
 
 hone_status *hone_prune_survey(hone_pruner *pruner);

@@ -10,6 +10,7 @@
 #include "cuda/cache.h"
 #include "cuda/tuner.h"
 
+// A layer that is expected to take less has all of its candidates timed.
 static const double short_microseconds = 15;
 
 typedef struct chooser {

@@ -16,6 +16,10 @@ enum {
 static const double longest_run_microseconds = 2000;
 static const double least_gain_microseconds = 0.1;
 
+// How far behind the leader a candidate may be alone, and still be tried.
+static const double slowest_rival_ratio = 1.3;
+static const double slowest_rival_microseconds = 0.7;
+
 typedef struct role {
     hone_trial *trial; // NULL if the step's kernel is settled
     bool skipped;
@@ -34,7 +38,8 @@ typedef struct rehearsal {
 } rehearsal;
 
 static bool is_worth_trying(const hone_trial *trial, int candidate) {
-    return trial->candidates[candidate].microseconds < trial->candidates->microseconds * 1.3 + 0.7;
+    const double slowest = trial->candidates->microseconds * slowest_rival_ratio + slowest_rival_microseconds;
+    return trial->candidates[candidate].microseconds < slowest;
 }
 
 // Kernels that sort, count or come from a plugin are not given noise, and so those after them get nothing.
@@ -45,6 +50,13 @@ static bool must_skip(const rehearsal *self, const hone_step *step) {
     return skip;
 }
 
+static hone_trial *find_trial(const rehearsal *self, const char *signature) {
+    for (int i = 0; i < self->trial_count; i++)
+        if (strcmp(self->trials[i].signature, signature) == 0)
+            return &self->trials[i];
+    return NULL;
+}
+
 // Finds the step's trial, if it has one, and the tiling that it starts with.
 static hone_status *cast_conv(rehearsal *self, const hone_choices *known, const hone_step *step,
                               hone_candidate *first) {
@@ -53,15 +65,15 @@ static hone_status *cast_conv(rehearsal *self, const hone_choices *known, const 
     if (!signature)
         return hone_out_of_memory();
     const hone_choice *choice = hone_choices_find(known, signature);
-    hone_trial *trial = NULL;
-    for (int i = 0; !choice && !trial && i < self->trial_count; i++)
-        trial = strcmp(self->trials[i].signature, signature) == 0 ? &self->trials[i] : NULL;
-    if (choice || trial)
-        *first = choice ? (hone_candidate){choice->tiling, 0} : trial->candidates[0];
-    if ((choice || trial) && hone_tiling_fits(device, step, &first->tiling))
-        self->roles[step->id].trial = self->roles[step->id].skipped ? NULL : trial;
-    else
+    hone_trial *trial = find_trial(self, signature);
+    if (choice)
+        first->tiling = choice->tiling;
+    else if (trial)
+        *first = trial->candidates[0];
+    if (!hone_tiling_fits(device, step, &first->tiling))
         hone_tiling_shortlist(device, step, first, 1);
+    else if (!self->roles[step->id].skipped)
+        self->roles[step->id].trial = trial;
     return NULL;
 }
 
