@@ -18,7 +18,7 @@ struct hone_pruning {
 
 // What the samples show of one layer of the original. All zero without samples.
 typedef struct hone_layer_survey {
-    float *variances;       // of each input channel
+    float *variances;       // of each input channel, levelled for 2:4
     hone_matrix covariance; // of them, when channels are to be removed
     int64_t rows;           // that those come from
     double gain;            // squared output error, for a squared error of 1 summed over the layer's outputs
@@ -69,6 +69,10 @@ hone_patches hone_layer_patches(const hone_layer *layer, const hone_tensor *tens
 // How much to add to the diagonal of a correlation matrix that comes from so many rows.
 double hone_prune_damping(double strength, int inputs, int64_t rows);
 
+// Moves each channel's variance most of the way to the median. Late in a network a channel answers to one
+// kind of thing, so its own mostly tells whether the samples happen to show that. False when memory runs out.
+bool hone_level_variances(float *variances, int count);
+
 hone_status *hone_prune_survey(hone_pruner *pruner);
 
 // The outputs of a graph on some samples, to measure others against.
@@ -105,8 +109,27 @@ hone_status *hone_samples_with_views(const hone_samples *samples, hone_arena *ar
 // Goes through the layers of the cut graph, and makes each give what the original's gave.
 hone_status *hone_prune_fit(hone_pruner *pruner);
 
+typedef enum hone_fitting_kind {
+    HONE_FITTING_NARROWED,
+    HONE_FITTING_HIDDEN_PAIRS,
+    HONE_FITTING_LAST_PAIRS,
+} hone_fitting_kind;
+
+// One group of a layer.
+typedef struct hone_fitting {
+    hone_algebra *algebra;
+    hone_arena *scratch;
+    const hone_layer *layer;
+    const hone_moments *moments; // of its patches, and of what its result lacks. The fit rescales them
+    hone_fitting_kind kind;
+    bool hidden;           // whether a later layer depends on it
+    double sampled_pixels; // of its result, over the real samples
+} hone_fitting;
+
+// Refits `dense`. Unless `sparse` has no data, makes that its 2:4 form and adds the error of that to `error`.
+hone_status *hone_fit_filters(const hone_fitting *self, hone_matrix dense, hone_matrix sparse, double *error);
+
 // Makes `weights` 2:4, so that (change * hessian * change') is small, and returns that sum in `error`.
-// The Hessian's diagonal is near 1.
 hone_status *hone_prune_solve(hone_algebra *algebra, const hone_layer *layer, hone_matrix hessian,
                               hone_matrix weights, double *error);
 

@@ -13,21 +13,6 @@ enum {
 };
 
 #define DEFAULT_MAX_LAYER_ERROR 0.1
-#define MOST_STRETCH 2.0
-
-// How far a fit allows for inputs that the samples do not show. The first two are added to the covariance in
-// full when there are as many rows as inputs, and fade as rows are added.
-typedef struct caution {
-    double along_filters;
-    double all_round;
-    float correction; // the share that is made of the change that the samples ask for
-} caution;
-
-// Lost channels must be made up for. But a 2:4 layer still has all its inputs, and fitting it closely to the
-// samples would cost it the things that none of them shows.
-static const caution after_narrowing = {0.5, HONE_USUAL_DAMPING, 1};
-static const caution for_hidden_pairs = {16, 2, 0.9F};
-static const caution for_last_pairs = {1, HONE_USUAL_DAMPING, 0.9F};
 
 typedef struct fitter {
     hone_pruner *pruner;
@@ -39,6 +24,7 @@ typedef struct fitter {
     const hone_layer *layer;
     hone_value *goal;
     bool hidden;           // whether a later layer depends on it
+    double sampled_pixels; // of its result, over the real samples
     hone_moments *moments; // by group: of patches, and of what the goal lacks
 } fitter;
 
@@ -111,12 +97,8 @@ static hone_status *add_views_if_needed(fitter *self) {
     hone_pruner *pruner = self->pruner;
     const hone_layer *layer = self->layer;
     const int count = hone_count_with_views(&pruner->samples);
-    const hone_shape *shape = &layer->node->outputs[0]->shape;
-    double pixels = (double)pruner->samples.count / layer->outputs;
-    for (int axis = 0; axis < shape->rank; axis++)
-        pixels *= (double)hone_expr_evaluate(shape->dims[axis], self->pruned.symbols, NULL);
     if (count == self->pruned.samples.count ||
-        pixels >= (double)PIXELS_AN_INPUT * layer->taps * layer->channels ||
+        self->sampled_pixels >= (double)PIXELS_AN_INPUT * layer->taps * layer->channels ||
         !hone_replay_could_hold(&self->original, count))
         return NULL;
     hone_samples samples;
@@ -142,6 +124,10 @@ static hone_status *observe(fitter *self) {
     if (slides)
         HONE_CHECK(hone_node_window(pruner->graph, layer->node, &window));
     HONE_CHECK(begin_passes(self));
+    const hone_shape *shape = &layer->node->outputs[0]->shape;
+    self->sampled_pixels = (double)pruner->samples.count / layer->outputs;
+    for (int axis = 0; axis < shape->rank; axis++)
+        self->sampled_pixels *= (double)hone_expr_evaluate(shape->dims[axis], self->pruned.symbols, NULL);
     HONE_CHECK(add_views_if_needed(self));
     for (int sample = 0; sample < self->pruned.samples.count; sample++) {
         HONE_CHECK(hone_replay_run(&self->original, sample));
@@ -154,152 +140,29 @@ static hone_status *observe(fitter *self) {
     return NULL;
 }
 
-// With no bias to take up the means, they belong to the fit.
-static void add_means(const hone_moments *moments) {
-    for (int j = 0; j < moments->inputs; j++) {
-        for (int i = 0; i < moments->inputs; i++)
-            *hone_at(moments->covariance, j, i) += moments->means[j] * moments->means[i];
-        for (int i = 0; i < moments->targets; i++)
-            *hone_at(moments->cross, i, j) += moments->means[j] * moments->means[moments->inputs + i];
-    }
-    for (int i = moments->inputs; i < moments->inputs + moments->targets; i++)
-        moments->variances[i] += moments->means[i] * moments->means[i];
-}
-
-static void scale_columns(hone_matrix matrix, const float *scales, bool divide) {
-    for (int row = 0; row < matrix.rows; row++) {
-        float *numbers = hone_at(matrix, row, 0);
-        for (int i = 0; i < matrix.columns; i++)
-            numbers[i] = divide ? numbers[i] / scales[i] : numbers[i] * scales[i];
-    }
-}
-
-// Scales the inputs to a spread near 1. An input that the samples barely stir may still matter.
-static void normalise(const hone_moments *moments, float *scales) {
-    const hone_matrix hessian = moments->covariance;
-    double mean = 1e-20;
-    for (int i = 0; i < hessian.rows; i++)
-        mean += *hone_at(hessian, i, i) / (double)hessian.rows;
-    for (int i = 0; i < hessian.rows; i++)
-        scales[i] = (float)sqrt(fmax(*hone_at(hessian, i, i), 0) + 0.02 * mean);
-    scale_columns(hessian, scales, true);
-    scale_columns(moments->cross, scales, true);
-    for (int i = 0; i < hessian.rows; i++)
-        for (int j = 0; j < hessian.rows; j++)
-            *hone_at(hessian, i, j) /= scales[i];
-}
-
-static double dot_rows(hone_matrix a, hone_matrix b, int row) {
-    double sum = 0;
-    for (int i = 0; i < a.columns; i++)
-        sum += (double)*hone_at(a, row, i) * *hone_at(b, row, i);
-    return sum;
-}
-
-static const caution *caution_of(const fitter *self) {
+static hone_fitting_kind kind_of(const fitter *self) {
     if (!self->pruner->settings.pattern)
-        return &after_narrowing;
-    return self->hidden ? &for_hidden_pairs : &for_last_pairs;
-}
-
-// The covariance, with what the samples may have missed: a little in every direction, and more along the
-// filters, which training has turned towards inputs that occur. The data is NULL when memory runs out.
-static hone_matrix make_hessian(fitter *self, const hone_moments *moments, hone_matrix weights) {
-    const hone_matrix hessian = hone_matrix_new(&self->scratch, moments->inputs, moments->inputs);
-    const hone_matrix filters = hone_matrix_new(&self->scratch, weights.rows, weights.columns);
-    if (!hessian.data || !filters.data)
-        return (hone_matrix){0};
-    for (int row = 0; row < weights.rows; row++) {
-        const double length = sqrt(dot_rows(weights, weights, row));
-        for (int i = 0; length > 0 && i < weights.columns; i++)
-            *hone_at(filters, row, i) = (float)(*hone_at(weights, row, i) / length);
-    }
-    const double trust = caution_of(self)->along_filters * moments->inputs / (double)moments->count;
-    hone_matrix_copy(hessian, moments->covariance);
-    hone_multiply_lower(self->pruner->algebra, hessian, (float)(trust * weights.columns / weights.rows),
-                        hone_transposed(filters), filters);
-    hone_matrix_mirror(hessian);
-    for (int i = 0; i < hessian.rows; i++)
-        *hone_at(hessian, i, i) +=
-            (float)hone_prune_damping(caution_of(self)->all_round, hessian.rows, moments->count);
-    return hessian;
-}
-
-// The variance of each filter's result on the samples, or NULL when memory runs out.
-static double *result_variances(fitter *self, const hone_moments *moments, hone_matrix weights) {
-    const hone_matrix product = hone_matrix_new(&self->scratch, weights.rows, weights.columns);
-    double *variances = HONE_NEW_ARRAY(&self->scratch, double, weights.rows);
-    if (!product.data || !variances)
-        return NULL;
-    hone_multiply(self->pruner->algebra, product, 1, weights, moments->covariance);
-    for (int row = 0; row < weights.rows; row++)
-        variances[row] = dot_rows(product, weights, row);
-    return variances;
-}
-
-// Least squares shrinks a result by what it cannot explain. An activation that passes only the peaks then
-// passes far too little, which no later layer can mend. So each filter is stretched to the variance wanted.
-static hone_status *restore_spread(fitter *self, const hone_moments *moments, const double *wanted,
-                                   hone_matrix weights) {
-    const double *got = result_variances(self, moments, weights);
-    if (!got)
-        return hone_out_of_memory();
-    for (int row = 0; row < weights.rows; row++) {
-        const double stretch =
-            wanted[row] > got[row] && got[row] > 0 ? fmin(sqrt(wanted[row] / got[row]), MOST_STRETCH) : 1;
-        for (int i = 0; i < weights.columns; i++)
-            *hone_at(weights, row, i) *= (float)stretch;
-    }
-    return NULL;
-}
-
-static hone_status *refit(const fitter *self, const hone_moments *moments, hone_matrix hessian,
-                          hone_matrix weights) {
-    hone_algebra *algebra = self->pruner->algebra;
-    hone_arena arena = {0};
-    hone_matrix inverse = hone_matrix_new(&arena, moments->inputs, moments->inputs);
-    if (!inverse.data)
-        return hone_out_of_memory();
-    hone_matrix_copy(inverse, hessian);
-    const bool inverted = hone_invert(algebra, inverse);
-    if (inverted)
-        hone_multiply(algebra, weights, caution_of(self)->correction, moments->cross, inverse);
-    hone_arena_release(&arena);
-    return inverted ? NULL : hone_error(HONE_UNSUPPORTED, "its inputs have no usable covariance");
+        return HONE_FITTING_NARROWED;
+    return self->hidden ? HONE_FITTING_HIDDEN_PAIRS : HONE_FITTING_LAST_PAIRS;
 }
 
 // Fits one group's rows of `dense`, and of `sparse` unless that has no data. Adds the latter's error.
 static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_matrix sparse, double *error) {
     const hone_moments *moments = &self->moments[group];
-    float *scales = HONE_NEW_ARRAY(&self->scratch, float, moments->inputs);
-    if (!scales)
-        return hone_out_of_memory();
-    if (!self->layer->bias_reader)
-        add_means(moments);
-    normalise(moments, scales);
-    dense = hone_block(dense, group * moments->targets, 0, moments->targets, moments->inputs);
-    scale_columns(dense, scales, false);
-    const hone_matrix hessian = make_hessian(self, moments, dense);
-    double *wanted = result_variances(self, moments, dense);
-    if (!hessian.data || !wanted)
-        return hone_out_of_memory();
-    for (int row = 0; row < dense.rows; row++)
-        wanted[row] += 2 * dot_rows(dense, moments->cross, row) + moments->variances[moments->inputs + row];
-    HONE_CHECK(refit(self, moments, hessian, dense));
-    if (sparse.data) {
-        sparse = hone_block(sparse, group * moments->targets, 0, moments->targets, moments->inputs);
-        hone_matrix_copy(sparse, dense);
-        double own = 0;
-        HONE_CHECK(hone_prune_solve(self->pruner->algebra, self->layer, hessian, sparse, &own));
-        *error += own;
-        if (self->hidden)
-            HONE_CHECK(restore_spread(self, moments, wanted, sparse));
-        scale_columns(sparse, scales, true);
-    }
-    if (self->hidden)
-        HONE_CHECK(restore_spread(self, moments, wanted, dense));
-    scale_columns(dense, scales, true);
-    return NULL;
+    const int first = group * moments->targets;
+    const hone_fitting fit = {
+        .algebra = self->pruner->algebra,
+        .scratch = &self->scratch,
+        .layer = self->layer,
+        .moments = moments,
+        .kind = kind_of(self),
+        .hidden = self->hidden,
+        .sampled_pixels = self->sampled_pixels,
+    };
+    if (sparse.data)
+        sparse = hone_block(sparse, first, 0, moments->targets, moments->inputs);
+    return hone_fit_filters(&fit, hone_block(dense, first, 0, moments->targets, moments->inputs), sparse,
+                            error);
 }
 
 static hone_status *write_layer(fitter *self, hone_matrix weights) {

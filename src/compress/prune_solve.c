@@ -8,13 +8,13 @@
 #include "compress/prune.h"
 
 enum {
-    DROPPING_ROUNDS = 18,
-    ROUNDS = 24,
+    DROPPING_ROUNDS = 36,
+    ROUNDS = 48,
     SETTLING_ROUNDS = 8,
 };
 
-// How hard the dense weights are pulled towards the sparse ones. A gentle pull lets the choice roam, and a
-// hard one makes it settle.
+// How hard the dense weights are pulled towards the sparse ones, in units of the Hessian's mean diagonal. A
+// gentle pull lets the choice roam, and a hard one makes it settle.
 static const struct {
     int until; // round
     float pull;
@@ -69,15 +69,18 @@ static hone_status *choose_kept(solver *self, hone_arena *arena) {
     hone_matrix inverse = hone_matrix_new(arena, self->hessian.rows, self->hessian.rows);
     if (!inverse.data)
         return hone_out_of_memory();
+    float unit = 0;
+    for (int i = 0; i < inverse.rows; i++)
+        unit += *hone_at(self->hessian, i, i) / (float)inverse.rows;
     for (int stage = 0, round = 0; stage < HONE_COUNT(stages); stage++) {
-        const float pull = stages[stage].pull;
+        const float pull = stages[stage].pull * unit;
         hone_matrix_copy(inverse, self->hessian);
         for (int i = 0; i < inverse.rows; i++)
             *hone_at(inverse, i, i) += pull;
         if (!hone_invert(self->algebra, inverse))
             return hone_error(HONE_UNSUPPORTED, "its inputs have no usable covariance");
         if (stage > 0)
-            rescale_debt(self, stages[stage - 1].pull / pull);
+            rescale_debt(self, stages[stage - 1].pull / stages[stage].pull);
         for (; round < stages[stage].until; round++) {
             hone_matrix_clear(self->spare[0]);
             if (round > 0)

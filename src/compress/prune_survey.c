@@ -1,16 +1,18 @@
 // A first pass over the samples: what each layer reads, and how much the outputs suffer from noise in it.
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/number.h"
 #include "compress/prune.h"
 
 enum {
-    SAMPLES_FOR_VARIANCES = 24,
     SAMPLES_FOR_GAINS = 4,
     ROWS = 16384,
 };
 
 // The share of each weight that is added or taken away. It does about as much harm as pruning.
+#define LEVELLING 0.8F
+#define MOST_RAISED 16 // times, as a channel may simply have a smaller unit
 #define NOISE 0.25F
 
 hone_patches hone_layer_patches(const hone_layer *layer, const hone_tensor *tensor, const hone_window *window,
@@ -36,6 +38,28 @@ hone_patches hone_layer_patches(const hone_layer *layer, const hone_tensor *tens
 
 double hone_prune_damping(double strength, int inputs, int64_t rows) {
     return 0.003 + strength * inputs / (double)rows;
+}
+
+static int by_size(const void *left, const void *right) {
+    const float a = *(const float *)left;
+    const float b = *(const float *)right;
+    return (a > b) - (a < b);
+}
+
+bool hone_level_variances(float *variances, int count) {
+    float *stirred = hone_allocate((size_t)count, sizeof *stirred);
+    if (!stirred)
+        return false;
+    size_t stirred_count = 0;
+    for (int i = 0; i < count; i++)
+        if (variances[i] > 0)
+            stirred[stirred_count++] = variances[i];
+    qsort(stirred, stirred_count, sizeof *stirred, by_size);
+    const float median = stirred[stirred_count / 2];
+    for (int i = 0; i < count; i++)
+        variances[i] = fminf(variances[i] + LEVELLING * (median - variances[i]), MOST_RAISED * variances[i]);
+    hone_free(stirred);
+    return true;
 }
 
 // Without a covariance, the channels are the targets of one input that is not used.
@@ -127,6 +151,8 @@ static hone_status *survey_layer(hone_pruner *pruner, hone_replay *replay, const
         return hone_out_of_memory();
     hone_matrix_copy(hone_matrix_of(survey->variances, 1, channels),
                      hone_matrix_of(moments.variances, 1, channels));
+    if (pruner->settings.pattern && !hone_level_variances(survey->variances, channels))
+        return hone_out_of_memory();
     if (moments.targets == 0) {
         survey->covariance = hone_matrix_new(&pruner->arena, channels, channels);
         if (!survey->covariance.data)
@@ -155,8 +181,6 @@ static hone_status *survey_layers(hone_pruner *pruner, hone_replay *replay) {
 
 hone_status *hone_prune_survey(hone_pruner *pruner) {
     hone_replay replay = {.graph = pruner->graph, .samples = pruner->samples, .placement = &pruner->runs};
-    if (pruner->settings.pattern)
-        replay.samples.count = (int)hone_min(replay.samples.count, SAMPLES_FOR_VARIANCES);
     hone_status *failure = survey_layers(pruner, &replay);
     hone_replay_release(&replay);
     return failure;

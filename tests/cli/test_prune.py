@@ -149,6 +149,18 @@ def test_an_activation_that_passes_only_peaks_passes_as_much_as_before(work):
     assert got.mean() == pytest.approx(wanted.mean(), rel=0.08)
 
 
+def test_channels_that_the_samples_barely_stir_keep_weights(work):
+    """Dropping them all would suit the samples best, and lose half of what other inputs give."""
+    text = "(float[n,64] x) => (float[n,1] y) { h = MatMul(x, a)  r = Relu(h)  y = MatMul(r, b) }"
+    model = work.save(text, a=noise(64, 32, seed=1), b=noise(32, 1, seed=2))
+    quiet = np.arange(64) % 2 == 0
+    (work / "calib").mkdir()
+    np.save(work / "calib/0.npy", noise(128, 64, seed=3) * np.where(quiet, 0.25, 1).astype(np.float32))
+    work.json("prune", model, "-o", "p.onnx", "--pattern=2:4", "--every-layer", "--calib=calib", "--spare=y")
+    kept = layer_weights(work / "p.onnx")["h"] != 0
+    assert kept[:, quiet].sum() > 0.3 * kept.sum()
+
+
 def test_layers_stay_dense_with_a_reason(work):
     text = "(float[16,256,40,40] x) => (float[16,256,40,40] y) { y = Conv<pads=[1,1,1,1]>(x, w) }"
     model = work.save(text, w=noise(256, 256, 3, 3))
