@@ -51,12 +51,13 @@ static const struct {
     double dram_contention;  // likewise for memory
     double exposed;          // likewise for the epilogue, when blocks share an SM
     double exposed_in_turns;
-    double early_weights;    // the share of resident weights that arrives late
-    double late_weights;     // likewise when the kernel has started early
-    double gather;           // a cluster's fixed cost
-    double gather_sum;       // and its cost for one sum
-    double crowded_cluster;  // the share added when clusters compete for SMs
-    double no_room_for_next; // when the next kernel cannot start beside this one
+    double early_weights;       // the share of resident weights that arrives late
+    double late_weights;        // likewise when the kernel has started early
+    double gather;              // a cluster's fixed cost
+    double gather_sum;          // and its cost for one sum
+    double crowded_cluster;     // the share added when clusters compete for SMs
+    double no_room_for_next;    // when the next kernel cannot start beside this one
+    double no_room_for_weights; // and what that adds where weights are most of what a layer reads
 } model = {
     .cycles_a_microsecond = 1750,
     .handover = 1740,
@@ -107,6 +108,7 @@ static const struct {
     .gather_sum = 52.1,
     .crowded_cluster = 0.11,
     .no_room_for_next = 805,
+    .no_room_for_weights = 1200,
 };
 
 enum {
@@ -267,6 +269,15 @@ static double tile_cycles(const load *on) {
     return alone + (on->rounds - 1) * fmax(shared, alone / (on->together * on->layout->teams));
 }
 
+// From 0, when the images are at least as large as the weights, to 1. Such a layer's neighbours tend to be
+// like it, and gain most from fetching their weights while it runs.
+static double weight_surplus(const load *on) {
+    const double weights = weight_bytes(on) * on->tiling->split * on->layout->channel_tiles;
+    const double images =
+        image_bytes(&on->step->conv.input) + image_bytes(&on->step->result.stores[0].target);
+    return fmax(0, (weights - images) / (weights + images));
+}
+
 double hone_hopper_cost(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling,
                         const hone_hopper_layout *layout) {
     const double blocks = (double)layout->tiles * tiling->split;
@@ -290,7 +301,7 @@ double hone_hopper_cost(const hone_cuda_device *device, const hone_step *step, c
                     overlapped(work, dram_cycles(device, step) * dram_waste(&on), model.dram_contention) +
                     tiling->staged * model.staged_tail + tiling->paired * model.pair;
     const bool crowded = layout->shared_bytes * on.together > HALF_AN_SM_BYTES;
-    cycles += crowded * model.no_room_for_next;
+    cycles += crowded * (model.no_room_for_next + model.no_room_for_weights * weight_surplus(&on));
     if (layout->resident)
         cycles +=
             weight_bytes(&on) / on.rate * on.together * (crowded ? model.early_weights : model.late_weights);
