@@ -174,6 +174,9 @@ static void describe(const hone_cuda_device *device, hone_device_info *info) {
     info->planning.codes = HONE_TYPE_BIT(HONE_I8) | HONE_TYPE_BIT(HONE_U8);
     if (device->level >= HONE_LEVEL_ADA)
         info->planning.codes |= HONE_TYPE_BIT(HONE_E4M3);
+    info->planning.gates = device->family == &hone_hopper_family; // a cluster shares each image
+    info->planning.pyramids = true;
+    info->planning.split_norms = true;
     info->planning.sparse = device->level >= HONE_LEVEL_AMPERE;
 }
 

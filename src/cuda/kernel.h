@@ -44,6 +44,7 @@ typedef struct hone_cuda_kernel {
     hone_hopper_layout layout; // in Hopper's family
     hone_warp_layout warp_layout;
     bool half_weights; // in the plain family
+    int slab_channels; // of a gate
 
     const char *entry;
     const char *source;
@@ -73,6 +74,8 @@ hone_status *hone_cuda_generate(const hone_cuda_device *device, const hone_plan 
 
 // Fills `constants`, which holds `constant_bytes` zeros. Safe from any thread.
 hone_status *hone_cuda_pack(const hone_cuda_kernel *kernel, char *constants);
+
+void hone_cuda_pack_gate(const hone_cuda_kernel *kernel, char *weights);
 
 // Turns weights into what tensor cores take over the input's type: codes, 16-bit floats or TF32.
 void hone_cuda_narrow_weights(const hone_conv *conv, void *out, const float *weights, size_t count);

@@ -36,8 +36,8 @@ static hone_cuda_address address_of(const hone_buffer *buffer, const hone_cuda_p
 static bool has_work(const hone_cuda_call *call, const hone_cuda_places *places) {
     const hone_result *result = &call->kernel->step->result;
     const bool empty_image =
-        result->store_count > 0 && (hone_expr_evaluate(result->height, places->symbols, NULL) == 0 ||
-                                    hone_expr_evaluate(result->width, places->symbols, NULL) == 0);
+        result->height && (hone_expr_evaluate(result->height, places->symbols, NULL) == 0 ||
+                           hone_expr_evaluate(result->width, places->symbols, NULL) == 0);
     return !empty_image && hone_expr_most(call->kernel->blocks, places->symbols) > 0;
 }
 

@@ -64,6 +64,8 @@ hone_status *hone_cuda_pack(const hone_cuda_kernel *kernel, char *constants) {
         memcpy(constants + kernel->bias_at, step->norm.bias, result->channels * sizeof(float));
         memcpy(constants + kernel->weights_at, step->norm.gain, result->channels * sizeof(float));
     }
+    if (step->kind == HONE_STEP_GATE)
+        hone_cuda_pack_gate(kernel, constants + kernel->weights_at);
     if (step->kind != HONE_STEP_CONV && step->kind != HONE_STEP_DEPTHWISE)
         return NULL;
     float *bias = (float *)(constants + kernel->bias_at);

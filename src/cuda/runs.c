@@ -1,6 +1,8 @@
 // Works out how an index changes along a run.
 #include "cuda/runs.h"
 
+#include <limits.h>
+
 enum {
     LARGEST = 1 << 30 // of the numbers that are followed, so that their products fit
 };
@@ -80,6 +82,31 @@ bool hone_run_loads_groups(hone_thread_run run, const hone_formula *formula) {
     for (int i = 0; i < formula->count; i++)
         any |= hone_run_loads_group(run, &formula->terms[i]);
     return any;
+}
+
+// A sum's constant comes last.
+static const hone_expr *without_constant(const hone_expr *index, int64_t *constant) {
+    const bool has_one = index->kind == HONE_EXPR_ADD && hone_expr_is_constant(index->right);
+    *constant = has_one ? index->right->value : 0;
+    return has_one ? index->left : index;
+}
+
+int hone_place_in_shared_group(const hone_formula *formula, const hone_term *term) {
+    int64_t offset;
+    const hone_expr *base = without_constant(term->index, &offset);
+    const course start = course_of((hone_thread_run){.variable = -1, .last = INT_MAX}, base);
+    if (term->buffer->pitch == 0 || offset < 0 || !start.linear || start.multiple % HONE_CHANNEL_GROUP != 0)
+        return -1;
+    int sharing = 0;
+    for (const hone_term *other = formula->terms; other < formula->terms + formula->count; other++) {
+        int64_t other_offset;
+        sharing += other->op == HONE_TERM_LOAD && other->buffer == term->buffer &&
+                   without_constant(other->index, &other_offset) == base && other_offset >= 0 &&
+                   other_offset / HONE_CHANNEL_GROUP == offset / HONE_CHANNEL_GROUP;
+        if (sharing == HONE_CHANNEL_GROUP / 2)
+            return (int)(offset % HONE_CHANNEL_GROUP);
+    }
+    return -1;
 }
 
 bool hone_run_may_overrun(hone_thread_run run, const hone_formula *formula) {

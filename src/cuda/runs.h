@@ -18,6 +18,10 @@ int64_t hone_run_dividend_step(hone_thread_run run, const hone_expr *division);
 bool hone_run_loads_group(hone_thread_run run, const hone_term *term);
 bool hone_run_loads_groups(hone_thread_run run, const hone_formula *formula);
 
+// If one element of the formula loads the term and several more channels of the same group, the term's place
+// in that group; or else -1.
+int hone_place_in_shared_group(const hone_formula *formula, const hone_term *term);
+
 // Whether a run that starts within its variable's extent loads only what exists, even if it ends past it.
 bool hone_run_may_overrun(hone_thread_run run, const hone_formula *formula);
 

@@ -115,7 +115,24 @@ static void write_pattern(hone_text *text, const char *pattern, const hone_term 
     }
 }
 
-static const char *pattern_of(scope *in, const hone_term *term, bool for_half) {
+// The compiler makes one wide load of all those that name the same group.
+static const char *load_pattern(scope *in, const hone_formula *formula, const hone_term *term) {
+    hone_writer *writer = in->writer;
+    const char *type = hone_code_element(term->buffer);
+    const char *buffer = hone_code_buffer(writer, term->buffer);
+    if (hone_run_loads_group(writer->run, term))
+        return hone_write_string(writer, "load_channel((const %s *)%s + %s, within)", type, buffer,
+                                 write_index(in->at_start, term->index));
+    const int place = hone_place_in_shared_group(formula, term);
+    if (place >= 0)
+        return hone_write_string(writer, "load_channel((const %s *)%s + %s, %d)", type, buffer,
+                                 write_index(in, hone_expr_affine(writer->exprs, term->index, 1, -place)),
+                                 place);
+    return hone_write_string(writer, "(%s)((const %s *)%s)[%s]", term->is_float ? "float" : "long long", type,
+                             buffer, write_index(in, term->index));
+}
+
+static const char *pattern_of(scope *in, const hone_formula *formula, const hone_term *term, bool for_half) {
     hone_writer *writer = in->writer;
     switch (term->op) {
     case HONE_TERM_CONSTANT:
@@ -124,16 +141,8 @@ static const char *pattern_of(scope *in, const hone_term *term, bool for_half) {
         return hone_write_string(writer, "0x%llxull", (unsigned long long)term->integer);
     case HONE_TERM_INDEX:
         return write_index(in, term->index);
-    case HONE_TERM_LOAD: {
-        const bool in_group = hone_run_loads_group(writer->run, term);
-        const char *index = write_index(in_group ? in->at_start : in, term->index);
-        const char *buffer = hone_code_buffer(writer, term->buffer);
-        if (in_group)
-            return hone_write_string(writer, "load_channel((const %s *)%s + %s, within)",
-                                     hone_code_element(term->buffer), buffer, index);
-        return hone_write_string(writer, "(%s)((const %s *)%s)[%s]", term->is_float ? "float" : "long long",
-                                 hone_code_element(term->buffer), buffer, index);
-    }
+    case HONE_TERM_LOAD:
+        return load_pattern(in, formula, term);
     case HONE_TERM_OPERAND:
         return hone_write_string(writer, "operands[%d]", term->slot);
     case HONE_TERM_BIND:
@@ -153,7 +162,7 @@ void hone_write_formula(hone_writer *writer, const hone_formula *formula, bool f
     scope in = {.writer = writer, .at_start = &start};
     for (int i = 0; i < formula->count; i++) {
         const hone_term *term = &formula->terms[i];
-        const char *pattern = pattern_of(&in, term, for_half);
+        const char *pattern = pattern_of(&in, formula, term, for_half);
         hone_text_print(&writer->text, "const %s t%d = ", term->is_float ? "float" : "long long", i);
         write_pattern(&writer->text, pattern, term);
         hone_text_print(&writer->text, ";\n");

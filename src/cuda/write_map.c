@@ -8,7 +8,8 @@ enum {
     MOST_THREADS = 1024,
     IMAGE_RANK = 4,
     SHORT_FORMULA = 64,
-    FEW_GROUPS = 4
+    FEW_GROUPS = 4,
+    MOST_LOADS = 8, // of a thread at once
 };
 
 // Threads enough to keep every SM's memory requests in flight.
@@ -43,7 +44,7 @@ static hone_thread_run choose_run(hone_writer *writer, const hone_piece *piece) 
         return !map->reduction || reduces_groups(map, run) ? run : (hone_thread_run){0};
     const int64_t elements = piece_count(writer, piece)->typical;
     if (map->reduction || piece->rank < 2 || piece->formula.count > SHORT_FORMULA ||
-        elements < plenty_of_threads(writer))
+        elements < plenty_of_threads(writer) / HONE_CHANNEL_GROUP)
         return (hone_thread_run){0};
     for (run.variable = 0; run.variable < piece->rank - 1; run.variable++) {
         if (hone_run_loads_groups(run, &piece->formula) &&
@@ -51,6 +52,8 @@ static hone_thread_run choose_run(hone_writer *writer, const hone_piece *piece) 
              hone_run_may_overrun(run, &piece->formula)))
             return run;
     }
+    if (elements < plenty_of_threads(writer))
+        return (hone_thread_run){0};
     run.variable = piece->rank - 2;
     while (run.length > 1 && !is_multiple(writer, piece->extents[run.variable], run.length))
         run.length /= 2;
@@ -187,6 +190,8 @@ static void write_group_reduction(hone_writer *writer) {
     const int lanes = (int)hone_max(1, hone_min(useful, MOST_THREADS / columns));
     const int threads = (int)hone_max(columns, 64 / lanes) * lanes;
     hone_define(writer, "LANES", lanes);
+    const int64_t each = hone_max(hone_divide_up(map->length->typical, lanes), 1);
+    hone_define(writer, "AT_ONCE", hone_divide_up(each, hone_divide_up(each, MOST_LOADS)));
     hone_define_as(writer, "LENGTH", hone_code_index(writer, map->length));
     write_combination(writer, map->reduction, true);
     hone_write_launch(writer, "reduce_image", threads, groups, threads / lanes);

@@ -75,6 +75,15 @@ static void write_operands(hone_writer *writer, const hone_result *result) {
     hone_text_print(&writer->text, "\n");
 }
 
+void hone_write_activation(hone_writer *writer, const char *name, const hone_formula *formula) {
+    hone_text_print(&writer->text, "DEVICE float %s(const float *operands) {\n", name);
+    if (formula->count > 0)
+        hone_write_formula(writer, formula, writer->step->result.type != HONE_F32);
+    else
+        hone_text_print(&writer->text, "return operands[0];\n");
+    hone_text_print(&writer->text, "}\n");
+}
+
 void hone_write_result(hone_writer *writer) {
     const hone_result *result = &writer->step->result;
     const hone_type type = result->type;
@@ -87,19 +96,18 @@ void hone_write_result(hone_writer *writer) {
     write_stores(writer, result);
     write_operands(writer, result);
     write_padding(writer, result);
-    hone_text_print(&writer->text, "DEVICE float epilogue(const float *operands) {\n");
-    if (result->epilogue.count > 0)
-        hone_write_formula(writer, &result->epilogue, type != HONE_F32);
-    else
-        hone_text_print(&writer->text, "return operands[0];\n");
-    hone_text_print(&writer->text, "}\n");
+    hone_write_activation(writer, "epilogue", &result->epilogue);
+}
+
+void hone_write_source(hone_writer *writer, const char *name, const hone_image *image) {
+    hone_define_as(writer, name, hone_code_image(writer, image));
+    hone_define_as(writer, hone_write_string(writer, "%s_PITCH", name), hone_code_pitch(writer, image));
 }
 
 void hone_write_window(hone_writer *writer, const hone_image *input, const hone_window *window) {
     hone_text_print(&writer->text, "typedef %s Input;\n", hone_code_element(input->buffer));
     hone_define(writer, "INPUT_CODED", input->scales != NULL);
-    hone_define_as(writer, "INPUT", hone_code_image(writer, input));
-    hone_define_as(writer, "INPUT_PITCH", hone_code_pitch(writer, input));
+    hone_write_source(writer, "INPUT", input);
     hone_define_as(writer, "INPUT_HEIGHT", hone_code_int(writer, input->height));
     hone_define_as(writer, "INPUT_WIDTH", hone_code_int(writer, input->width));
     hone_define(writer, "INPUT_CHANNELS", input->channels);

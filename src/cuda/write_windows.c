@@ -12,9 +12,10 @@ enum {
     MAX_REGISTERS = 128,
     FEWEST_SUMS = 32,
     OTHER_REGISTERS = 40,
-    NARROWEST_WIDE_POOL = 5,
-    WIDEST_POOL = 17,
-    POOL_THREADS_AN_SM = 384,
+    LINE_BYTES = 128,
+    WIDE_POOL_TILE_X = 32,
+    WIDE_POOL_TILE_Y = 4,
+    STATIC_SHARED_BYTES = 48 * 1024,
 };
 
 typedef struct thread_tile {
@@ -23,9 +24,9 @@ typedef struct thread_tile {
     int channels;
 } thread_tile;
 
-// A thread for each `channels` of each tile.
-static void write_sliding(hone_writer *writer, const char *entry, const hone_image *input,
-                          const hone_window *window, thread_tile tile) {
+// Returns the number of tiles.
+static const hone_expr *write_tiles(hone_writer *writer, const hone_image *input, const hone_window *window,
+                                    thread_tile tile) {
     const hone_result *result = &writer->step->result;
     hone_write_result(writer);
     hone_write_window(writer, input, window);
@@ -34,9 +35,14 @@ static void write_sliding(hone_writer *writer, const char *entry, const hone_ima
     hone_define(writer, "TILE_X", tile.width);
     const hone_expr *down = hone_blocks_for(writer, result->height, tile.height);
     const hone_expr *factors[] = {result->batch, down, hone_blocks_for(writer, result->width, tile.width)};
-    const hone_expr *tiles = hone_expr_product(writer->exprs, factors, HONE_COUNT(factors));
-    hone_write_launch(writer, entry, THREADS,
-                      hone_expr_affine(writer->exprs, tiles, result->channels / tile.channels, 0), THREADS);
+    return hone_expr_affine(writer->exprs, hone_expr_product(writer->exprs, factors, HONE_COUNT(factors)),
+                            hone_divide_up(input->channels, tile.channels), 0);
+}
+
+// A thread for each tile.
+static void write_sliding(hone_writer *writer, const char *entry, const hone_image *input,
+                          const hone_window *window, thread_tile tile) {
+    hone_write_launch(writer, entry, THREADS, write_tiles(writer, input, window, tile), THREADS);
 }
 
 static int64_t count_threads(const hone_result *result, thread_tile tile) {
@@ -108,25 +114,45 @@ void hone_write_depthwise(hone_writer *writer) {
                        channels * conv->window.kernel[0] * conv->window.kernel[1] * sizeof(float));
 }
 
-// Every window must hold a pixel of the image.
-static bool is_wide_maximum(const hone_pool *pool) {
-    const hone_window *window = &pool->window;
-    for (int axis = 0; axis < 2; axis++) {
-        if (window->dilation[axis] > 1 || window->stride[axis] > 1 ||
-            window->pad_before[axis] >= window->kernel[axis] ||
-            window->pad_after[axis] >= window->kernel[axis])
-            return false;
-    }
-    return !pool->average && window->kernel[1] >= NARROWEST_WIDE_POOL && window->kernel[1] <= WIDEST_POOL;
+static void write_insets(hone_writer *writer, char letter, int axis) {
+    hone_text_print(&writer->text, "DEVICE constexpr int inset_%c(int part) {\nreturn ", letter);
+    for (int part = 0; part < writer->step->result.part_count; part++)
+        hone_text_print(&writer->text, "part == %d ? %d : ", part, writer->step->pool.insets[part][axis]);
+    hone_text_print(&writer->text, "0;\n}\n");
+}
+
+// A block for each tile. Taller ones load less, as long as there are enough for the SMs.
+static void write_wide_pool(hone_writer *writer) {
+    const hone_pool *pool = &writer->step->pool;
+    const hone_result *result = &writer->step->result;
+    const int group_bytes = HONE_CHANNEL_GROUP * (int)hone_type_size(pool->input.buffer->type);
+    const int groups =
+        (int)hone_min(LINE_BYTES / hone_max(group_bytes, 16), pool->input.channels / HONE_CHANNEL_GROUP);
+    const int64_t width = hone_max(result->width->typical, WIDE_POOL_TILE_X / 4);
+    const int64_t across = hone_divide_up(width, WIDE_POOL_TILE_X);
+    thread_tile tile = {WIDE_POOL_TILE_Y, (int)hone_divide_up(width, across), groups * HONE_CHANNEL_GROUP};
+    const int threads = (tile.width + pool->window.kernel[1] - 1) * groups;
+    const int64_t columns =
+        result->batch->typical * across * hone_divide_up(pool->input.channels, tile.channels);
+    while (tile.height > 1 &&
+           (tile.height * result->part_count * threads * group_bytes > STATIC_SHARED_BYTES ||
+            columns * hone_divide_up(result->height->typical, tile.height) < writer->device->sm_count))
+        tile.height--;
+    hone_define(writer, "GROUPS", groups);
+    hone_define(writer, "PARTS", result->part_count);
+    write_insets(writer, 'y', 0);
+    write_insets(writer, 'x', 1);
+    hone_write_launch(writer, "pool_wide", (int)hone_round_up(threads, 32),
+                      write_tiles(writer, &pool->input, &pool->window, tile), 1);
 }
 
 void hone_write_pool(hone_writer *writer) {
     const hone_pool *pool = &writer->step->pool;
-    thread_tile tile = {1, is_wide_maximum(pool) ? MAX_TILE_SIDE : 1, HONE_CHANNEL_GROUP};
-    while (tile.width > 1 && count_threads(&writer->step->result, tile) <
-                                 (int64_t)writer->device->sm_count * POOL_THREADS_AN_SM)
-        tile.width /= 2;
-    write_sliding(writer, tile.width > 1 ? "pool_wide" : "window", &pool->input, &pool->window, tile);
+    if (hone_pool_is_wide(pool)) {
+        write_wide_pool(writer);
+        return;
+    }
+    write_sliding(writer, "window", &pool->input, &pool->window, (thread_tile){1, 1, HONE_CHANNEL_GROUP});
     hone_define(writer, "MAXIMUM", !pool->average);
     hone_define(writer, "AVERAGE", pool->average);
     hone_define(writer, "COUNT_PADDING", pool->count_padding);

@@ -179,6 +179,9 @@ static hone_status *write_step(hone_writer *writer) {
     case HONE_STEP_ATTENTION:
         hone_write_attention(writer);
         break;
+    case HONE_STEP_GATE:
+        hone_write_gate(writer);
+        break;
     }
     return NULL;
 }

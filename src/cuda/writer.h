@@ -48,6 +48,19 @@ void hone_write_weights(hone_writer *writer, size_t bias_count, size_t weight_by
 void hone_write_result(hone_writer *writer);
 const hone_expr *hone_result_pixels(hone_writer *writer);
 
+// A function of an epilogue's operands.
+void hone_write_activation(hone_writer *writer, const char *name, const hone_formula *formula);
+
+// HONE_name and HONE_name_PITCH.
+void hone_write_source(hone_writer *writer, const char *name, const hone_image *image);
+
+#define HONE_CLUSTER_BLOCKS 8 // the most that every GPU with clusters has
+#define HONE_SLAB_THREADS 512 // at most
+
+// What kernels/slab.cuh needs, and the launch. Returns the registers that a thread holds pixels in.
+int hone_write_slabs(hone_writer *writer, const char *entry, int slab_channels, int split,
+                     int most_registers);
+
 // HONE_INPUT and its sizes, and HONE_KERNEL_Y and the rest of the window.
 void hone_write_window(hone_writer *writer, const hone_image *input, const hone_window *window);
 
@@ -90,6 +103,7 @@ void hone_write_pool(hone_writer *writer);
 void hone_write_nms(hone_writer *writer);
 hone_status *hone_write_norm(hone_writer *writer);
 void hone_write_attention(hone_writer *writer);
+void hone_write_gate(hone_writer *writer);
 hone_status *hone_write_operation(hone_writer *writer);
 
 #endif

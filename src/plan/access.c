@@ -93,6 +93,8 @@ static hone_status *collect_step(collector *at) {
         return collect_operation(at, &step->operation);
     if (step->kind == HONE_STEP_MAP)
         HONE_CHECK(collect_map(at, &step->map));
+    if (step->norm.sums)
+        HONE_CHECK(touch_all(at, step->norm.sums, step->norm.only_sums));
     if (step->attention.bias)
         HONE_CHECK(touch_all(at, step->attention.bias, false));
     const hone_image *inputs[HONE_MAX_STEP_INPUTS];

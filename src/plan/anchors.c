@@ -1,4 +1,5 @@
-// Gives each convolution, pool, norm and attention a region, and refuses the forms that no anchor computes.
+// Gives each convolution, pool, norm, attention and gate a region, and refuses the forms that no anchor
+// computes.
 #include "base/pages.h"
 #include "graph/element.h"
 #include "graph/quantize.h"
@@ -107,12 +108,15 @@ hone_step_kind hone_anchor_kind(hone_op op) {
 
 static hone_status *add_anchor(hone_planner *planner, const hone_node *node) {
     const hone_value *output = node->outputs[0];
-    HONE_CHECK(check_image(node->inputs[0]));
+    const hone_gating *gating = hone_node_state_of(planner, node)->gating;
+    const hone_value *input = gating ? gating->image : node->inputs[0];
+    HONE_CHECK(check_image(input));
     HONE_CHECK(check_image(output));
 
     hone_region *region = NULL;
-    HONE_CHECK(hone_region_add(planner, hone_anchor_kind(node->op), output, &region));
-    region->input = node->inputs[0];
+    HONE_CHECK(
+        hone_region_add(planner, gating ? HONE_STEP_GATE : hone_anchor_kind(node->op), output, &region));
+    region->input = input;
     hone_node_state_of(planner, node)->region = region;
 
     hone_step *step = region->step;
@@ -121,6 +125,8 @@ static hone_status *add_anchor(hone_planner *planner, const hone_node *node) {
     step->result.width = output->shape.dims[3];
     HONE_CHECK(hone_region_add_node(planner, region, node));
     HONE_CHECK(hone_region_add_part(planner, region, node, hone_channels_of(output)));
+    if (gating)
+        return hone_describe_gate(planner, gating, region);
     if (step->kind == HONE_STEP_NORM)
         return describe_norm(planner, node, &step->norm);
     if (step->kind == HONE_STEP_ATTENTION)

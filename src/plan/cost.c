@@ -1,5 +1,6 @@
 // A rough model of how long a step takes on a large GPU. It only has to tell long paths from short ones.
 #include "plan/planner.h"
+#include "plan/work.h"
 
 #define LAUNCH_MICROSECONDS 2.0
 #define PRODUCTS_A_MICROSECOND 2e8
@@ -37,15 +38,15 @@ static double busy_time(const hone_step *step) {
         double products = elements * taps(&step->conv.window) * step->conv.input.channels / step->conv.groups;
         return writing + products / PRODUCTS_A_MICROSECOND;
     }
-    if (step->kind == HONE_STEP_NORM)
+    if (step->kind == HONE_STEP_NORM || step->kind == HONE_STEP_GATE)
         return writing + 2 * elements / TERMS_A_MICROSECOND;
     if (step->kind == HONE_STEP_ATTENTION) {
         double keys =
             (double)step->attention.key.height->typical * (double)step->attention.key.width->typical;
         return writing + 2 * elements * keys / PRODUCTS_A_MICROSECOND;
     }
-    const hone_window *window = step->kind == HONE_STEP_POOL ? &step->pool.window : &step->conv.window;
-    return writing + elements * taps(window) / TERMS_A_MICROSECOND;
+    double reads = step->kind == HONE_STEP_POOL ? hone_pool_reads(&step->pool) : taps(&step->conv.window);
+    return writing + elements * reads / TERMS_A_MICROSECOND;
 }
 
 double hone_step_cost(const hone_step *step) {

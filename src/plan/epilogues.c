@@ -150,7 +150,8 @@ static hone_status *find_chain(hone_planner *planner, const hone_node *anchor, c
     chain taken = {.nodes = {anchor}, .count = 1, .open_reads = all_reads(planner, anchor->outputs[0])};
     *best = taken;
     const hone_node *node = NULL;
-    while ((node = next_reader(planner, &taken)) && hone_op_has(node->op, HONE_ELEMENTWISE)) {
+    while ((node = next_reader(planner, &taken)) && hone_op_has(node->op, HONE_ELEMENTWISE) &&
+           !hone_node_state_of(planner, node)->gating) {
         const char *obstacle = take_node(planner, &taken, node);
         if (obstacle && is_left_to_stores(planner, node))
             break;

@@ -120,6 +120,8 @@ static hone_status *demand_input(hone_planner *planner, demand_list *list, const
         return add_demand(planner, list, demand_for(planner, region->input, codes, &step->pool.input));
     if (step->kind == HONE_STEP_NORM)
         return add_demand(planner, list, demand_for(planner, region->input, codes, &step->norm.input));
+    if (step->kind == HONE_STEP_GATE)
+        return add_demand(planner, list, demand_for(planner, region->input, codes, &step->gate.input));
     if (step->kind == HONE_STEP_ATTENTION) {
         hone_image *images[] = {&step->attention.query, &step->attention.key, &step->attention.value};
         for (int i = 0; i < HONE_COUNT(images); i++)

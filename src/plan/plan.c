@@ -2,22 +2,23 @@
 #include "plan/planner.h"
 
 static hone_status *(*const stages[])(hone_planner *) = {
-    hone_plan_survey,    // which nodes are live, and which kind of step computes each
-    hone_plan_counts,    // which node counts each size that depends on data
-    hone_plan_codes,     // which tensors are 8-bit, and so how wide a group of channels is
-    hone_plan_anchors,   // a region for each convolution and pool
-    hone_plan_epilogues, // the elementwise nodes that follow them
-    hone_plan_siblings,  // needs the epilogues, to compare them
-    hone_plan_blocks,    // before views, as a blocked convolution does not want the plain image
-    hone_plan_views,     // which steps make the channels that anchors read
-    hone_plan_bindings,  // inputs, outputs, long reductions, NMS and operations
-    hone_plan_cuts,      // what else maps keep in memory, and so which images they read
-    hone_plan_layout,    // buffers and stores, now that every reader is known
-    hone_plan_steps,     // formulas, which need those buffers
-    hone_plan_prune,     // formulas may read less than the graph seemed to
-    hone_plan_order,     // from here on only steps and buffers matter
-    hone_plan_lanes,     // gives `waits`
-    hone_plan_memory,    // needs `waits`
+    hone_plan_survey,     // which nodes are live, and which kind of step computes each
+    hone_plan_counts,     // which node counts each size that depends on data
+    hone_plan_codes,      // which tensors are 8-bit, and so how wide a group of channels is
+    hone_plan_anchors,    // a region for each convolution and pool
+    hone_plan_epilogues,  // the elementwise nodes that follow them
+    hone_plan_siblings,   // needs the epilogues, to compare them
+    hone_plan_blocks,     // before views, as a blocked convolution does not want the plain image
+    hone_plan_views,      // which steps make the channels that anchors read
+    hone_plan_bindings,   // inputs, outputs, long reductions, NMS and operations
+    hone_plan_cuts,       // what else maps keep in memory, and so which images they read
+    hone_plan_layout,     // buffers and stores, now that every reader is known
+    hone_plan_steps,      // formulas, which need those buffers
+    hone_plan_prune,      // formulas may read less than the graph seemed to
+    hone_plan_statistics, // a second step for some group norms
+    hone_plan_order,      // from here on only steps and buffers matter
+    hone_plan_lanes,      // gives `waits`
+    hone_plan_memory,     // needs `waits`
     hone_plan_keep_counts, hone_plan_sparsity,
 };
 
@@ -69,6 +70,9 @@ int hone_step_inputs(const hone_step *step, const hone_image *images[HONE_MAX_ST
         return 1;
     case HONE_STEP_NORM:
         images[0] = &step->norm.input;
+        return 1;
+    case HONE_STEP_GATE:
+        images[0] = &step->gate.input;
         return 1;
     case HONE_STEP_ATTENTION:
         images[0] = &step->attention.query;

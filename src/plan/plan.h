@@ -15,6 +15,9 @@
 #define HONE_MAX_OPERANDS 4
 #define HONE_MAX_HEAD_SIZE 128
 #define HONE_MAX_STEP_INPUTS 3
+#define HONE_MAX_POOL_PARTS 4
+#define HONE_WIDEST_POOL 17 // that counts as wide
+#define HONE_MAX_NORM_SHARES 128
 #define HONE_MAX_LANES 8
 #define HONE_BUFFER_ALIGNMENT 256
 
@@ -132,8 +135,11 @@ typedef struct hone_conv {
 } hone_conv;
 
 typedef struct hone_pool {
-    hone_image input; // the same channels as the result
+    hone_image input; // the same channels as each part of the result
     hone_window window;
+    // How much narrower each part's window is at both ends, down [0] and across [1]. Only a wide pool has
+    // several parts.
+    int insets[HONE_MAX_POOL_PARTS][2];
     bool average;       // or else the maximum
     bool count_padding; // an average divides by the positions inside the declared padding too
 } hone_pool;
@@ -147,7 +153,26 @@ typedef struct hone_norm {
     const float *gain; // result.channels each, zero-padded
     const float *bias;
     float epsilon;
+
+    // Two steps may share a group norm. The first has no stores, and leaves the second two sums for each
+    // group over each share of an image's pixels. The back end chooses the shares, and lays them out.
+    const hone_buffer *sums; // f32 [batch, HONE_MAX_NORM_SHARES, groups, 2], or NULL
+    bool only_sums;
 } hone_norm;
+
+typedef struct hone_gate_layer {
+    const hone_value *weights; // a constant [outputs, inputs, 1, 1]
+    const hone_value *bias;    // or NULL
+    hone_formula activation;   // of operand 0
+} hone_gate_layer;
+
+// Squeeze-and-excite: each channel of an image times what two layers make of all the channels' means.
+typedef struct hone_gate {
+    hone_image input; // channel c at place c, and never codes
+    int channels;     // the real ones
+    int hidden;       // outputs of the first layer
+    hone_gate_layer layers[2];
+} hone_gate;
 
 // For each image and head, softmax(scale * query key' + bias) value. Tokens are pixels, and a head is a run
 // of channels. The result has the query's size, and no epilogue. A query whose scores are all -inf gives
@@ -235,6 +260,7 @@ typedef enum hone_step_kind {
     HONE_STEP_OPERATION,
     HONE_STEP_NORM,
     HONE_STEP_ATTENTION,
+    HONE_STEP_GATE,
 } hone_step_kind;
 
 typedef struct hone_step {
@@ -250,6 +276,7 @@ typedef struct hone_step {
     hone_pool pool;
     hone_norm norm;
     hone_attention attention;
+    hone_gate gate;
     hone_map map;
     hone_nms nms;
     hone_operation operation;
@@ -269,6 +296,9 @@ typedef struct hone_target {
     bool sparse;         // it can skip the zeros of 2:4 weights, so the planner looks for them
     unsigned codes;      // the HONE_TYPE_BIT of each 8-bit type that it takes; it computes others as floats
     bool wide_groups;    // it wants HONE_CODE_GROUP in every plan
+    bool gates;          // it has a kernel for HONE_STEP_GATE
+    bool pyramids;       // and one for pools of several parts
+    bool split_norms;    // and for group norms in two steps
 } hone_target;
 
 #define HONE_TYPE_BIT(type) (1U << (type))
@@ -319,6 +349,10 @@ hone_status *hone_plan_create_wide(hone_graph *graph, const hone_plan_options *o
 
 // The type of the value's image on a target that has the narrow ones.
 hone_type hone_storage_type(hone_precision precision, const hone_value *value);
+
+// A maximum with a window of 5 to HONE_WIDEST_POOL that moves by one pixel, and always holds one of the
+// image.
+bool hone_pool_is_wide(const hone_pool *pool);
 
 // An anchor takes these into its epilogue whatever reads their result.
 bool hone_is_activation(hone_op op);

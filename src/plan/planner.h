@@ -51,12 +51,20 @@ typedef struct hone_recut {
     int repeat[2];
 } hone_recut;
 
+// Squeeze-and-excite, as it stands behind its Mul.
+typedef struct hone_gating {
+    const hone_value *image;
+    const hone_node *layers[2];     // the Convs
+    const hone_value *activated[2]; // what their activations make
+} hone_gating;
+
 typedef struct hone_node_state {
     hone_node_role role;
     int position;
     hone_region *region; // the anchor or epilogue that it is part of
     const hone_region *listed_by;
-    bool reads_codes; // an anchor's input is 8-bit
+    const hone_gating *gating; // of a Mul that anchors a gate, whose other nodes then count as dead
+    bool reads_codes;          // an anchor's input is 8-bit
 } hone_node_state;
 
 typedef struct hone_value_state {
@@ -78,6 +86,7 @@ typedef struct hone_value_state {
     int span_count;
     hone_region *root; // the region whose result it is
     hone_region *blocked;
+    hone_region *pyramid; // the step that a wide pool of it could join
 
     bool loaded;               // a map reads it from memory
     hone_image image;          // where, if it has a root
@@ -146,6 +155,7 @@ hone_status *hone_region_add_node(hone_planner *planner, hone_region *region, co
 hone_status *hone_region_add_part(hone_planner *planner, hone_region *region, const hone_node *node,
                                   int count);
 hone_status *hone_region_make_root(hone_planner *planner, hone_region *region, const hone_value *value);
+hone_status *hone_region_join(hone_planner *planner, hone_region *leader, hone_region *region);
 hone_status *hone_region_add_image_map(hone_planner *planner, const hone_value *value, const int block[2],
                                        hone_region **out);
 
@@ -162,9 +172,17 @@ hone_status *hone_plan_cuts(hone_planner *planner);
 hone_status *hone_plan_layout(hone_planner *planner);
 hone_status *hone_plan_steps(hone_planner *planner);
 hone_status *hone_plan_prune(hone_planner *planner);
+hone_status *hone_plan_statistics(hone_planner *planner);
 hone_status *hone_plan_order(hone_planner *planner);
 hone_status *hone_plan_lanes(hone_planner *planner);
 hone_status *hone_plan_memory(hone_planner *planner);
+
+// gates.c. The first sets the node's `gating`, if it has one.
+hone_status *hone_find_gate(hone_planner *planner, const hone_node *node);
+hone_status *hone_describe_gate(hone_planner *planner, const hone_gating *found, hone_region *region);
+
+// pyramids.c: makes the pool a part of an earlier one's step, or else the root of its value.
+hone_status *hone_join_pyramid(hone_planner *planner, hone_region *pool);
 
 // bindings.c: gives the value a row-major buffer in the arena, and a map that fills it.
 hone_status *hone_keep_in_memory(hone_planner *planner, const hone_value *value, const char *purpose);

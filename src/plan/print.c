@@ -32,8 +32,6 @@ static void print_conv(hone_text *text, const hone_step *step) {
         hone_text_print(text, " block=%dx%d", conv->block[0], conv->block[1]);
     if (conv->sparse)
         hone_text_print(text, " 2:4");
-    if (step->result.part_count > 1)
-        hone_text_print(text, " parts=%d", step->result.part_count);
 }
 
 static void print_map(hone_text *text, const hone_map *map) {
@@ -50,7 +48,11 @@ static void print_map(hone_text *text, const hone_map *map) {
 // The operators that the first part absorbed; siblings have the same.
 static void print_epilogue(hone_text *text, const hone_step *step) {
     const hone_result *result = &step->result;
-    for (int i = 1; i < step->node_count && step->nodes[i]->op != HONE_OP_Conv; i++)
+    int first = 1;
+    if (step->kind == HONE_STEP_GATE) // its own nodes end with the one that its Mul reads
+        while (step->nodes[first++]->outputs[0]->uses->node != step->nodes[0])
+            continue;
+    for (int i = first; i < step->node_count && hone_op_has(step->nodes[i]->op, HONE_ELEMENTWISE); i++)
         hone_text_print(text, " +%s", hone_op_name(step->nodes[i]->op));
     for (int i = 0; i < result->operand_count; i++)
         if (!result->operands[i].per_channel)
@@ -62,6 +64,8 @@ static void print_targets(hone_text *text, const hone_step *step) {
     const hone_buffer *whole = step->kind == HONE_STEP_NMS ? step->nms.detections : step->map.output;
     if (step->kind == HONE_STEP_OPERATION)
         whole = step->operation.outputs[0];
+    if (step->norm.only_sums)
+        whole = step->norm.sums;
     if (whole) {
         hone_text_print(text, " ");
         print_name(text, whole->name);
@@ -86,7 +90,9 @@ const char *hone_step_kind_name(const hone_step *step) {
     case HONE_STEP_POOL:
         return step->pool.average ? "average" : "max";
     case HONE_STEP_NORM:
-        return "norm";
+        return step->norm.only_sums ? "sums" : "norm";
+    case HONE_STEP_GATE:
+        return "gate";
     case HONE_STEP_ATTENTION:
         return "attention";
     case HONE_STEP_NMS:
@@ -114,7 +120,11 @@ static void print_step(hone_text *text, const hone_step *step) {
         hone_text_print(text, " groups=%d", step->norm.groups);
     } else if (step->kind == HONE_STEP_ATTENTION) {
         hone_text_print(text, " heads=%d%s", step->attention.heads, step->attention.bias ? " biased" : "");
+    } else if (step->kind == HONE_STEP_GATE) {
+        hone_text_print(text, " hidden=%d", step->gate.hidden);
     }
+    if (step->result.part_count > 1)
+        hone_text_print(text, " parts=%d", step->result.part_count);
     const hone_image *inputs[HONE_MAX_STEP_INPUTS];
     int input_count = hone_step_inputs(step, inputs);
     for (int i = 0; i < input_count; i++)

@@ -127,6 +127,19 @@ hone_status *hone_region_make_root(hone_planner *planner, hone_region *region, c
     return NULL;
 }
 
+// Makes the region's one part a further part of the leader's step.
+hone_status *hone_region_join(hone_planner *planner, hone_region *leader, hone_region *region) {
+    const hone_step *step = region->step;
+    const hone_part *part = &step->result.parts[0];
+    region->needed = false;
+    for (int i = 0; i < step->node_count; i++) {
+        hone_node_state_of(planner, step->nodes[i])->region = leader;
+        HONE_CHECK(hone_region_add_node(planner, leader, step->nodes[i]));
+    }
+    HONE_CHECK(hone_region_add_part(planner, leader, part->node, part->count));
+    return hone_region_make_root(planner, leader, region->value);
+}
+
 hone_status *hone_region_add_image_map(hone_planner *planner, const hone_value *value, const int block[2],
                                        hone_region **out) {
     hone_exprs *exprs = &planner->graph->exprs;

@@ -38,17 +38,10 @@ static const char *difference(const hone_planner *planner, const hone_step *a, c
 }
 
 static hone_status *join(hone_planner *planner, hone_region *leader, hone_region *region) {
-    const hone_step *step = region->step;
-    const hone_part *part = &step->result.parts[0];
-    region->needed = false;
-    for (int i = 0; i < step->node_count; i++) {
-        hone_node_state_of(planner, step->nodes[i])->region = leader;
-        HONE_CHECK(hone_region_add_node(planner, leader, step->nodes[i]));
-    }
-    HONE_CHECK(hone_region_add_part(planner, leader, part->node, part->count));
-    HONE_CHECK(hone_region_make_root(planner, leader, region->value));
-    return HONE_EXPLAIN(planner, step->name, "sibling", "merged with '%s', which reads '%s' in the same way",
-                        leader->step->name, leader->input->name);
+    HONE_CHECK(hone_region_join(planner, leader, region));
+    return HONE_EXPLAIN(planner, region->step->name, "sibling",
+                        "merged with '%s', which reads '%s' in the same way", leader->step->name,
+                        leader->input->name);
 }
 
 static hone_status *join_or_lead(hone_planner *planner, family *others, hone_region *region) {
@@ -72,7 +65,9 @@ hone_status *hone_plan_siblings(hone_planner *planner) {
     for (int i = 0; i < planner->region_count; i++) {
         hone_region *region = planner->regions[i];
         if (region->step->kind != HONE_STEP_CONV) {
-            HONE_CHECK(hone_region_make_root(planner, region, region->value));
+            HONE_CHECK(region->step->kind == HONE_STEP_POOL
+                           ? hone_join_pyramid(planner, region)
+                           : hone_region_make_root(planner, region, region->value));
             continue;
         }
         family **others = &families[region->input->id];

@@ -24,7 +24,10 @@ bool hone_reads_elements(const hone_planner *planner, const hone_node *node, int
     const hone_value *input = node->inputs[index];
     if (!input || hone_is_literal(input) || hone_is_empty(input))
         return false;
-    switch (hone_node_state_of(planner, node)->role) {
+    const hone_node_state *state = hone_node_state_of(planner, node);
+    if (state->gating)
+        return input == state->gating->image;
+    switch (state->role) {
     case HONE_ROLE_DEAD:
         return false;
     case HONE_ROLE_ANCHOR:
@@ -105,7 +108,8 @@ static hone_status *assign_roles(hone_planner *planner) {
         const hone_node *node = planner->order[position];
         if (!is_live(planner, node))
             continue;
-        hone_node_role role = role_of(node);
+        HONE_CHECK(hone_find_gate(planner, node));
+        hone_node_role role = hone_node_state_of(planner, node)->gating ? HONE_ROLE_ANCHOR : role_of(node);
         if (role == HONE_ROLE_DEAD)
             return hone_error(HONE_UNSUPPORTED, "node '%s': hone has no kernel for this form of %s",
                               node->name, hone_op_name(node->op));

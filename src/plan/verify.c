@@ -47,7 +47,8 @@ static hone_status *check_image(const hone_image *image, hone_type type) {
 
 static hone_status *check_images(const hone_step *step) {
     const hone_result *result = &step->result;
-    if (step->kind == HONE_STEP_NMS || step->kind == HONE_STEP_OPERATION || step->map.output)
+    if (step->kind == HONE_STEP_NMS || step->kind == HONE_STEP_OPERATION || step->map.output ||
+        step->norm.only_sums)
         return result->store_count ? FAULT("it has stores but makes no image") : NULL;
     if (!result->store_count)
         return FAULT("it stores nothing");
@@ -69,7 +70,7 @@ static hone_status *check_images(const hone_step *step) {
     }
     const hone_image *inputs[HONE_MAX_STEP_INPUTS];
     for (int i = 0, count = hone_step_inputs(step, inputs); i < count; i++) {
-        if (step->kind != HONE_STEP_CONV && inputs[i]->channels != result->channels)
+        if (step->kind != HONE_STEP_CONV && inputs[i]->channels * result->part_count != result->channels)
             return FAULT("its input has other channels than its result");
         HONE_CHECK(check_image(inputs[i], type));
     }

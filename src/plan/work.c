@@ -13,6 +13,11 @@ static double taps_of(const hone_window *window) {
     return (double)window->kernel[0] * window->kernel[1];
 }
 
+double hone_pool_reads(const hone_pool *pool) {
+    const hone_window *window = &pool->window;
+    return hone_pool_is_wide(pool) ? window->kernel[0] + window->kernel[1] : taps_of(window);
+}
+
 static double map_operations(const hone_map *map, const int64_t *symbols, double *loads) {
     double operations = 0;
     for (const hone_piece *piece = map->pieces; piece < map->pieces + map->piece_count; piece++) {
@@ -45,9 +50,14 @@ static void count_image_step(const hone_step *step, const int64_t *symbols, hone
     const double elements = pixels * result->channels;
     work->operations = elements * result->epilogue.count;
     if (step->kind == HONE_STEP_POOL) {
-        work->operations += elements * taps_of(&step->pool.window);
+        work->operations += elements * hone_pool_reads(&step->pool);
     } else if (step->kind == HONE_STEP_NORM) {
-        work->operations += 6 * elements;
+        work->operations += (step->norm.sums ? 3 : 6) * elements;
+    } else if (step->kind == HONE_STEP_GATE) {
+        const double weights = 2.0 * step->gate.channels * step->gate.hidden;
+        work->operations += 2 * elements;
+        work->multiply_adds = work->padded_multiply_adds = size_at(result->batch, symbols) * weights;
+        work->weight_bytes = weights * (double)hone_type_size(work->type);
     } else if (step->kind == HONE_STEP_ATTENTION) {
         const hone_image *key = &step->attention.key;
         const double keys = size_at(key->height, symbols) * size_at(key->width, symbols);

@@ -21,4 +21,7 @@ static inline double hone_work_bytes(const hone_work *work) {
     return work->read_bytes + work->written_bytes + work->weight_bytes;
 }
 
+// For each result. A wide pool takes its rows and columns apart.
+double hone_pool_reads(const hone_pool *pool);
+
 #endif

@@ -1,7 +1,8 @@
 // Attention on Hopper's tensor cores, for 16-bit images and scores with no bias. A warpgroup has 64 queries,
-// and a thread parts of two of them: rows `lane / 4` and 8 more.
+// and a thread parts of two of them: rows `lane / 4` and 8 more. Where blocks are few, HONE_SHARES is 2: both
+// warpgroups have the same queries, and each half of the keys.
 //
-// Generated: HONE_TILE_KEYS, and multiply() and hold() for the scores of that many keys.
+// Generated: HONE_SHARES, HONE_TILE_KEYS, and multiply() and hold() for the scores of that many keys.
 #include "ampere.cuh"
 #include "attention.cuh"
 #include "hopper.cuh"
@@ -9,7 +10,8 @@
 // In shared memory a head is cut into panels of 64 channels, whose rows of 128 bytes are swizzled.
 constexpr int PANELS = (HONE_HEAD_SIZE + 63) / 64;
 constexpr int QUERY_PANEL_BYTES = HONE_BLOCK_QUERIES * 128;
-constexpr int KEY_PANEL_BYTES = HONE_TILE_KEYS * 128;
+constexpr int ROUND_KEYS = HONE_SHARES * HONE_TILE_KEYS; // that are fetched together
+constexpr int KEY_PANEL_BYTES = ROUND_KEYS * 128;
 constexpr int TILE_BYTES = 2 * PANELS * KEY_PANEL_BYTES; // the keys and then the values
 constexpr int TILES_AT = PANELS * QUERY_PANEL_BYTES;
 constexpr int SCORES = HONE_TILE_KEYS / 2;
@@ -39,10 +41,9 @@ template <int ROWS> DEVICE void fetch(char *target, const Element *source, int p
 
 DEVICE void fetch_tile(const Arguments &arguments, const Head &head, int first_key, char *tile) {
     if (first_key < HONE_KEYS) {
-        fetch<HONE_TILE_KEYS>(tile, head.key + first_key * HONE_KEY_PITCH, HONE_KEY_PITCH,
-                              HONE_KEYS - first_key);
-        fetch<HONE_TILE_KEYS>(tile + TILE_BYTES / 2, head.value + first_key * HONE_VALUE_PITCH,
-                              HONE_VALUE_PITCH, HONE_KEYS - first_key);
+        fetch<ROUND_KEYS>(tile, head.key + first_key * HONE_KEY_PITCH, HONE_KEY_PITCH, HONE_KEYS - first_key);
+        fetch<ROUND_KEYS>(tile + TILE_BYTES / 2, head.value + first_key * HONE_VALUE_PITCH, HONE_VALUE_PITCH,
+                          HONE_KEYS - first_key);
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
 }
@@ -136,6 +137,36 @@ struct Queries {
         hold_sums();
     }
 
+    // Adds the second share to the first, through shared memory that nothing reads any more.
+    DEVICE void merge(int share, float *spare) {
+        constexpr int OWN = PANELS * 32;
+        static_assert(HONE_SHARES == 1 || (OWN + 4) * 128 * sizeof(float) <= 2 * TILE_BYTES,
+                      "no room to merge");
+        float *handed = spare + threadIdx.x % 128;
+#pragma unroll
+        for (int i = 0; i < OWN && share == 1; i++)
+            handed[i * 128] = sums[i / 32][i % 32];
+#pragma unroll
+        for (int row = 0; row < 2 && share == 1; row++) {
+            handed[(OWN + row) * 128] = largest[row];
+            handed[(OWN + 2 + row) * 128] = total[row];
+        }
+        __syncthreads();
+#pragma unroll
+        for (int row = 0; row < 2 && share == 0; row++) {
+            const float others = handed[(OWN + row) * 128];
+            const float next = fmaxf(largest[row], others);
+            const float own_fade = power_of_two((largest[row] - next) * (HONE_SCALE * LOG2_E));
+            const float other_fade = power_of_two((others - next) * (HONE_SCALE * LOG2_E));
+            total[row] = total[row] * own_fade + handed[(OWN + 2 + row) * 128] * other_fade;
+#pragma unroll
+            for (int k = 0; k < OWN / 2; k++) {
+                const int i = k / 2 * 4 + row * 2 + k % 2;
+                sums[i / 32][i % 32] = sums[i / 32][i % 32] * own_fade + handed[i * 128] * other_fade;
+            }
+        }
+    }
+
     // Through the warp's own rows of queries, which nothing reads any more, so that threads store whole
     // groups.
     DEVICE void store(const Arguments &arguments, const Head &head, char *rows) const {
@@ -177,27 +208,35 @@ extern "C" __global__ void __launch_bounds__(HONE_THREADS, PANELS == 1 ? 2 : 1)
     attention_hopper(const __grid_constant__ Arguments arguments) {
     extern __shared__ __align__(1024) char shared_memory[];
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
+    const int share = HONE_SHARES > 1 ? warp / 4 : 0;
     const Head head(arguments);
     wait_for_inputs();
     fetch<HONE_BLOCK_QUERIES>(shared_memory, head.query + head.first_query * HONE_QUERY_PITCH,
                               HONE_QUERY_PITCH, head.queries - head.first_query);
     fetch_tile(arguments, head, 0, shared_memory + TILES_AT);
-    fetch_tile(arguments, head, HONE_TILE_KEYS, shared_memory + TILES_AT + TILE_BYTES);
+    fetch_tile(arguments, head, ROUND_KEYS, shared_memory + TILES_AT + TILE_BYTES);
     Queries queries;
 #pragma unroll 1
-    for (int first_key = 0, turn = 0; first_key < HONE_KEYS; first_key += HONE_TILE_KEYS, turn ^= 1) {
+    for (int first_key = 0, turn = 0; first_key < HONE_KEYS; first_key += ROUND_KEYS, turn ^= 1) {
         char *tile = shared_memory + TILES_AT + turn * TILE_BYTES;
         asm volatile("cp.async.wait_group 1;" ::: "memory");
         publish_shared();
         __syncthreads();
-        float scores[SCORES] = {};
-        unsigned weights[SCORES / 2];
-        queries.score(shared_memory + warp / 4 * 64 * 128, tile, HONE_KEYS - first_key, scores);
-        queries.weigh(0, scores, weights);
-        queries.weigh(1, scores, weights);
-        queries.gather(tile + TILE_BYTES / 2, weights);
+        const int keys_left = HONE_KEYS - first_key - share * HONE_TILE_KEYS;
+        if (HONE_SHARES == 1 || keys_left > 0) {
+            const char *keys = tile + share * HONE_TILE_KEYS * 128;
+            float scores[SCORES] = {};
+            unsigned weights[SCORES / 2];
+            queries.score(shared_memory + (warp / 4 - share) * 64 * 128, keys, keys_left, scores);
+            queries.weigh(0, scores, weights);
+            queries.weigh(1, scores, weights);
+            queries.gather(keys + TILE_BYTES / 2, weights);
+        }
         __syncthreads();
-        fetch_tile(arguments, head, first_key + 2 * HONE_TILE_KEYS, tile);
+        fetch_tile(arguments, head, first_key + 2 * ROUND_KEYS, tile);
     }
-    queries.store(arguments, head, shared_memory + warp * 16 * 128);
+    if (HONE_SHARES > 1)
+        queries.merge(share, (float *)(shared_memory + TILES_AT));
+    if (share == 0)
+        queries.store(arguments, head, shared_memory + warp * 16 * 128);
 }

@@ -203,11 +203,6 @@ DEVICE void cluster_wait() {
     asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 }
 
-// Also makes what each block wrote to the others' shared memory visible there.
-DEVICE void cluster_sync() {
-    asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
-}
-
 DEVICE unsigned in_block(unsigned address, unsigned rank) {
     asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
     return address;
@@ -229,10 +224,11 @@ template <typename Number> DEVICE void send_four(unsigned target, const Number *
         : "memory");
 }
 
-// Writes to the same place as `local` in another block of the cluster.
-DEVICE void store_in_block(float *local, unsigned rank, float value) {
-    const unsigned target = in_block((unsigned)__cvta_generic_to_shared(local), rank);
-    asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(target), "f"(value) : "memory");
+DEVICE void send_one(unsigned target, float value, unsigned barrier) {
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(target),
+        "r"(__float_as_uint(value)), "r"(barrier)
+        : "memory");
 }
 
 template <typename Number> DEVICE Four<Number> load_four(unsigned address) {

@@ -1,7 +1,9 @@
-// Max pooling with a wide window that moves by one pixel. A thread takes HONE_TILE_X neighbouring pixels of
-// one group of channels, which share the largest value in each column under them.
+// Max pools with wide windows that move by one pixel: one for each part of the result, all of one input. A
+// block takes a tile of pixels in HONE_GROUPS groups of channels. Each thread first finds the largest values
+// down one column under the tile, and then goes across its neighbours' columns.
 //
-// Generated: the window, the input image and HONE_TILE_X.
+// Generated: the widest window, the input image, HONE_TILE_Y, HONE_TILE_X, HONE_GROUPS, HONE_PARTS, and
+// inset_y() and inset_x(), which say how much narrower a part's window is at each end.
 #include "result.cuh"
 
 typedef Packed<Input, GROUP> Channels;
@@ -25,47 +27,70 @@ DEVICE Channels larger(Channels a, const Channels &b) {
     return a;
 }
 
-extern "C" __global__ void __launch_bounds__(HONE_THREADS)
-    pool_wide(const __grid_constant__ Arguments arguments) {
-    const unsigned thread = block_number(arguments) * HONE_THREADS + threadIdx.x;
-    const unsigned across = (HONE_WIDTH + HONE_TILE_X - 1) / HONE_TILE_X;
-    const int channel = thread % (HONE_CHANNELS / GROUP) * GROUP;
-    const unsigned row = thread / (HONE_CHANNELS / GROUP) / across;
-    const int first_x = thread / (HONE_CHANNELS / GROUP) % across * HONE_TILE_X;
-    const int image = row / HONE_HEIGHT;
-    const int top = row % HONE_HEIGHT - HONE_PAD_Y;
-    wait_for_inputs();
-    if (image >= HONE_BATCH)
-        return;
+constexpr int SPAN = HONE_TILE_X + HONE_KERNEL_X - 1;
+constexpr int SLABS = (HONE_INPUT_CHANNELS / GROUP + HONE_GROUPS - 1) / HONE_GROUPS;
 
-    // A position outside the image loads the nearest one inside, which is in the same window.
-    Channels columns[HONE_TILE_X + HONE_KERNEL_X - 1];
-#pragma unroll 2
-    for (int i = 0; i < HONE_KERNEL_Y; i++) {
-        const int line =
-            (image * HONE_INPUT_HEIGHT + min(max(top + i, 0), HONE_INPUT_HEIGHT - 1)) * HONE_INPUT_WIDTH;
+typedef Channels Columns[HONE_PARTS][HONE_TILE_Y][SPAN * HONE_GROUPS];
+
+// A position outside the image loads the nearest one inside, which is in the same windows.
+DEVICE void go_down(const Arguments &arguments, Position at, int channel, Columns &columns) {
+    const int x = min(max(at.x - HONE_PAD_X, 0), HONE_INPUT_WIDTH - 1);
+    Channels inputs[HONE_TILE_Y + HONE_KERNEL_Y - 1];
 #pragma unroll
-        for (int j = 0; j < HONE_TILE_X + HONE_KERNEL_X - 1; j++) {
-            const int x = min(max(first_x + j - HONE_PAD_X, 0), HONE_INPUT_WIDTH - 1);
-            const Channels input =
-                load_packed<GROUP>((const Input *)HONE_INPUT + (line + x) * HONE_INPUT_PITCH + channel);
-            columns[j] = i == 0 ? input : larger(columns[j], input);
-        }
+    for (int i = 0; i < HONE_TILE_Y + HONE_KERNEL_Y - 1; i++) {
+        const int y = min(max(at.y - HONE_PAD_Y + i, 0), HONE_INPUT_HEIGHT - 1);
+        const int pixel = (at.image * HONE_INPUT_HEIGHT + y) * HONE_INPUT_WIDTH + x;
+        inputs[i] = load_packed<GROUP>((const Input *)HONE_INPUT + pixel * HONE_INPUT_PITCH + channel);
     }
 #pragma unroll
-    for (int x = 0; x < HONE_TILE_X; x++) {
-        if (first_x + x >= HONE_WIDTH)
-            return;
-        Channels largest = columns[x];
+    for (int k = 0; k < HONE_PARTS * HONE_TILE_Y; k++) {
+        const int part = k / HONE_TILE_Y;
+        const int y = k % HONE_TILE_Y;
+        Channels largest = inputs[y + inset_y(part)];
 #pragma unroll
-        for (int j = 1; j < HONE_KERNEL_X; j++)
-            largest = larger(largest, columns[x + j]);
+        for (int i = inset_y(part) + 1; i < HONE_KERNEL_Y - inset_y(part); i++)
+            largest = larger(largest, inputs[y + i]);
+        columns[part][y][threadIdx.x] = largest;
+    }
+}
+
+DEVICE void go_across(const Arguments &arguments, Position at, int channel, const Columns &columns) {
+#pragma unroll
+    for (int k = 0; k < HONE_PARTS * HONE_TILE_Y; k++) {
+        const int part = k % HONE_PARTS;
+        const int y = k / HONE_PARTS;
+        if (at.y + y >= HONE_HEIGHT)
+            return;
+        const Channels *first = &columns[part][y][threadIdx.x];
+        Channels largest = first[inset_x(part) * HONE_GROUPS];
+#pragma unroll
+        for (int i = inset_x(part) + 1; i < HONE_KERNEL_X - inset_x(part); i++)
+            largest = larger(largest, first[i * HONE_GROUPS]);
         float values[GROUP];
 #pragma unroll
         for (int i = 0; i < GROUP; i++)
             values[i] = HONE_INPUT_GRID.template decode<GROUP>(channel, i, largest.get(i));
+        const int pixel = (at.image * HONE_HEIGHT + at.y + y) * HONE_WIDTH + at.x;
         Residuals<GROUP> residuals;
-        residuals.load(arguments, row * HONE_WIDTH + first_x + x, channel);
-        finish(arguments, row * HONE_WIDTH + first_x + x, channel, values, residuals);
+        residuals.load(arguments, pixel, channel);
+        finish(arguments, pixel, part * HONE_INPUT_CHANNELS + channel, values, residuals);
     }
+}
+
+extern "C" __global__ void __launch_bounds__(HONE_THREADS)
+    pool_wide(const __grid_constant__ Arguments arguments) {
+    __shared__ Columns columns;
+    const unsigned across = (HONE_WIDTH + HONE_TILE_X - 1) / HONE_TILE_X;
+    const unsigned down = (HONE_HEIGHT + HONE_TILE_Y - 1) / HONE_TILE_Y;
+    const unsigned tile = block_number(arguments) / SLABS;
+    const int channel = (block_number(arguments) % SLABS * HONE_GROUPS + threadIdx.x % HONE_GROUPS) * GROUP;
+    const int column = threadIdx.x / HONE_GROUPS;
+    const Position at = {(int)(tile / across / down), (int)(tile / across % down * HONE_TILE_Y),
+                         (int)(tile % across * HONE_TILE_X + column)};
+    wait_for_inputs();
+    if (channel < HONE_INPUT_CHANNELS && column < SPAN)
+        go_down(arguments, at, channel, columns);
+    __syncthreads();
+    if (channel < HONE_INPUT_CHANNELS && column < HONE_TILE_X && at.x < HONE_WIDTH)
+        go_across(arguments, at, channel, columns);
 }

@@ -1,28 +1,13 @@
 // A reduction that makes an image from whole groups of channels, such as a global pool. HONE_LANES threads
 // share each group, and neighbouring threads take neighbouring groups.
 //
-// Generated: Piece0, HONE_LENGTH, HONE_IDENTITY and HONE_COMBINE.
+// Generated: Piece0, HONE_LENGTH, HONE_IDENTITY, HONE_COMBINE, and HONE_AT_ONCE, the loads that a thread has
+// in flight.
 #include "result.cuh"
+#include "rows.cuh"
 
 constexpr int COLUMNS = HONE_THREADS / HONE_LANES; // groups in a block
 constexpr int OUTPUTS = COLUMNS * GROUP;
-
-// Combines ROWS rows into the first, eight at a time.
-template <int ROWS> DEVICE void combine_rows(float *partials) {
-    constexpr int LEFT = (ROWS + 7) / 8;
-    __syncthreads();
-    for (int at = threadIdx.x; at < LEFT * OUTPUTS && ROWS > 1; at += HONE_THREADS) {
-        float value = partials[at];
-#pragma unroll
-        for (int i = 1; i < 8; i++) {
-            if (at + i * LEFT * OUTPUTS < ROWS * OUTPUTS)
-                value = HONE_COMBINE(value, partials[at + i * LEFT * OUTPUTS]);
-        }
-        partials[at] = value;
-    }
-    if (LEFT > 1)
-        combine_rows<LEFT>(partials);
-}
 
 extern "C" __global__ void __launch_bounds__(HONE_THREADS)
     reduce_image(const __grid_constant__ Arguments arguments) {
@@ -36,19 +21,25 @@ extern "C" __global__ void __launch_bounds__(HONE_THREADS)
     for (float &value : values)
         value = HONE_IDENTITY;
     wait_for_inputs();
-#pragma unroll 8
-    for (Index along = threadIdx.x / COLUMNS; along < HONE_LENGTH; along += HONE_LANES) {
+
+    // Past the end it loads the last again, since a loop over the rest would wait for each load in turn.
+    for (Index start = threadIdx.x / COLUMNS; start < HONE_LENGTH; start += HONE_AT_ONCE * HONE_LANES) {
 #pragma unroll
-        for (int i = 0; i < GROUP; i++) {
-            if (HONE_REAL_CHANNELS == HONE_CHANNELS || Piece0::MAY_OVERRUN || first + i < HONE_REAL_CHANNELS)
-                values[i] =
-                    HONE_COMBINE(values[i], Piece0::value(arguments, at.image, at.y, at.x, first, along, i));
+        for (int k = 0; k < HONE_AT_ONCE * GROUP; k++) {
+            const Index along = start + k / GROUP * HONE_LANES;
+            const int i = k % GROUP;
+            if (HONE_REAL_CHANNELS == HONE_CHANNELS || Piece0::MAY_OVERRUN ||
+                first + i < HONE_REAL_CHANNELS) {
+                const float value =
+                    Piece0::value(arguments, at.image, at.y, at.x, first, min(along, HONE_LENGTH - 1), i);
+                values[i] = HONE_COMBINE(values[i], (along < HONE_LENGTH ? value : HONE_IDENTITY));
+            }
         }
     }
 
     __shared__ Packed<float, GROUP> partials[HONE_THREADS];
     partials[threadIdx.x].set(values);
-    combine_rows<HONE_LANES>((float *)partials);
+    combine_rows<HONE_LANES, OUTPUTS>((float *)partials, [](float a, float b) { return HONE_COMBINE(a, b); });
     for (unsigned column = threadIdx.x; column < OUTPUTS; column += HONE_THREADS) {
         float value = ((const float *)partials)[column];
         const int pixel = (first_group + column / GROUP) / (HONE_CHANNELS / GROUP);

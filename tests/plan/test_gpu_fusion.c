@@ -1,0 +1,79 @@
+// What only a GPU's plans join or split: squeeze-and-excite, pyramids of pools, and the sums of group norms.
+#include "plan/planning.h"
+
+static const hone_plan_options like_hopper = {
+    .target = {.narrowest = HONE_F16, .lanes = 1, .gates = true, .pyramids = true, .split_norms = true},
+    .precision = HONE_PRECISION_FP16};
+
+// clang-format off
+#define GATE(dims, squeeze, excite, attributes) \
+    INPUT("x", dims) "%g = GlobalAveragePool(%x)\n" CONV_WITH("a", "g", squeeze ",1,1", attributes) \
+    "%r = Relu(%a)\n" CONV1("b", "r", excite) "%s = Sigmoid(%b)\n%m = Mul(%s, %x)\n"
+#define SMALL_GATE GATE("1,16,9,9", "4,16", "16,4", "")
+#define WIDE(name, input, side, reach) \
+    "%" name " = MaxPool(%" input ") kernel_shape=[" side "," side "] pads=[" reach "," reach "," reach "," reach "]\n"
+#define X INPUT("x", "1,16,9,9")
+#define NORM(dims) INPUT("x", dims) "const %g f32[16] @0\n%n = GroupNorm(%x, %g, %g) groups=4\n" OUTPUT("n")
+
+static const plan_case cases[] = {
+    {"a gate takes an epilogue", &like_hopper,
+     SMALL_GATE "%t = Add(%m, %x)\n" POOL("y", "t") OUTPUT("y"),
+     4, "gate 'm' hidden=4 x[0:16] +Add x[0:16] -> t[0:16]\n", {"m", "gate", "one kernel with 'a', 'b'"}},
+
+    {"a target without gates", &like_a_gpu, SMALL_GATE OUTPUT("m"),
+     4, "conv 'b' 1x1 r[0:8] +Sigmoid -> s[0:16]\n", {0}},
+
+    {"a value inside is needed elsewhere", &like_hopper, SMALL_GATE OUTPUT("m") OUTPUT("s"),
+     5, "conv 'b' 1x1 r[0:8] +Sigmoid -> s[0:16]\n", {0}},
+
+    {"one factor for all channels", &like_hopper, GATE("1,16,9,9", "4,16", "1,4", "") OUTPUT("m"),
+     4, "conv 'b' 1x1 r[0:8] +Sigmoid -> s[0:8]\n", {0}},
+
+    {"a layer that reads only padding", &like_hopper,
+     GATE("1,16,9,9", "4,16", "16,4", "pads=[1,1,0,0] strides=[2,2]") OUTPUT("m"),
+     4, "conv 'b' 1x1 r[0:8] +Sigmoid -> s[0:16]\n", {0}},
+
+    {"one large image", &like_hopper, GATE("1,16,200,200", "4,16", "16,4", "") OUTPUT("m"),
+     4, "", {"m", "gate", "too large for one cluster"}},
+
+    {"many large images", &like_hopper, GATE("8,16,200,200", "4,16", "16,4", "") OUTPUT("m"),
+     3, "gate 'm' hidden=4 x[0:16] -> m[0:16]\n", {0}},
+
+    {"many small images", &like_hopper, GATE("64,64,2,2", "16,64", "64,16", "") OUTPUT("m"),
+     4, "", {"m", "gate", "load the weights again"}},
+
+    {"too many weights", &like_hopper, GATE("1,2048,7,7", "256,2048", "2048,256", "") OUTPUT("m"),
+     4, "", {"m", "gate", "do not fit"}},
+
+    {"pools one after another", &like_hopper,
+     X WIDE("a", "x", "5", "2") WIDE("b", "a", "5", "2") WIDE("c", "b", "5", "2")
+     "%j = Concat(%x, %a, %b, %c) axis=1\n" CONV1("y", "j", "8,64") OUTPUT("y"),
+     4, "max 'a' 13x13 parts=3 j[0:16] -> j[16:64]\n", {"c", "sibling", "merged with 'a'"}},
+
+    {"pools side by side", &like_hopper,
+     X WIDE("a", "x", "9", "4") WIDE("b", "x", "5", "2") "%j = Concat(%b, %a) axis=1\n"
+     CONV1("y", "j", "8,32") OUTPUT("y"),
+     4, "max 'a' 9x9 parts=2 x[0:16] -> j[0:32]\n", {0}},
+
+    {"reaches that add up to too much", &like_hopper,
+     X WIDE("a", "x", "13", "6") WIDE("b", "a", "7", "3") OUTPUT("b"),
+     4, "max 'b' 7x7 a[0:16] -> b[0:16]\n", {0}},
+
+    {"a pool with an epilogue stays apart", &like_hopper,
+     X WIDE("a", "x", "5", "2") "%s = Sigmoid(%a)\n" WIDE("b", "s", "5", "2") OUTPUT("b"),
+     4, "max 'b' 5x5 s[0:16] -> b[0:16]\n", {0}},
+
+    {"a norm over one large image", &like_hopper, NORM("1,16,64,64"),
+     4, "sums 'n~sums' groups=4 x[0:16] -> n~sums\nnorm 'n' groups=4 x[0:16] -> n[0:16]\n",
+     {"n", "norm", "a kernel of their own"}},
+
+    {"a norm over a small one", &like_hopper, NORM("1,16,16,16"), 3, "", {0}},
+    {"a norm over many", &like_hopper, NORM("128,16,64,64"), 3, "", {0}},
+};
+// clang-format on
+
+int main(void) {
+    struct CMUnitTest tests[HONE_COUNT(cases)];
+    list_plan_cases(tests, cases, HONE_COUNT(cases));
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
