@@ -10,9 +10,10 @@ enum {
     ROWS = 16384,
 };
 
-// The share of each weight that is added or taken away. It does about as much harm as pruning.
 #define LEVELLING 0.8F
 #define MOST_RAISED 16 // times, as a channel may simply have a smaller unit
+
+// The share of each weight that is added or taken away. It does about as much harm as pruning.
 #define NOISE 0.25F
 
 hone_patches hone_layer_patches(const hone_layer *layer, const hone_tensor *tensor, const hone_window *window,

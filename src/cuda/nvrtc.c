@@ -105,9 +105,14 @@ hone_status *hone_nvrtc_compile(const hone_toolchain *toolchain, const char *sou
         status = hone_error(HONE_UNSUPPORTED,
                             "NVRTC %d.%d cannot compile for sm_%d; set HONE_NVRTC to one that can", major,
                             minor, toolchain->architecture);
+    // The assembler's notes may come before its error.
+    const char *error = log->size ? strstr(log->data, "ptxas error") : NULL;
     if (!status && result != 0)
         status = hone_error(HONE_DEVICE_ERROR, "NVRTC %d.%d could not compile for sm_%d: %.600s", major,
-                            minor, toolchain->architecture, log->size ? log->data : nvrtc->explain(result));
+                            minor, toolchain->architecture,
+                            error       ? error
+                            : log->size ? log->data
+                                        : nvrtc->explain(result));
     if (!status)
         status = toolchain->ptx ? fetch(program, nvrtc->ptx_size, nvrtc->ptx, code)
                                 : fetch(program, nvrtc->cubin_size, nvrtc->cubin, code);

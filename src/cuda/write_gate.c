@@ -57,7 +57,7 @@ void hone_write_gate(hone_writer *writer) {
     hone_write_source(writer, "INPUT", &step->gate.input);
     hone_define(writer, "REAL_CHANNELS", step->gate.channels);
     hone_define(writer, "HIDDEN", step->gate.hidden);
-    hone_define(writer, "CLUSTER", (int64_t)slabs * split);
+    hone_write_cluster(writer, slabs * split);
     hone_write_activation(writer, "after_squeeze", &step->gate.layers[0].activation);
     hone_write_activation(writer, "after_excite", &step->gate.layers[1].activation);
     hone_cuda_kernel *kernel = writer->kernel;

@@ -34,6 +34,11 @@ static int64_t count_slabs(const hone_result *result, int slab) {
     return result->batch->typical * hone_divide_up(result->channels, slab);
 }
 
+void hone_write_cluster(hone_writer *writer, int blocks) {
+    hone_define(writer, "CLUSTER", blocks);
+    writer->exchanges = blocks > 1;
+}
+
 // Small blocks have less to add up, and more of them overlap on an SM.
 int hone_write_slabs(hone_writer *writer, const char *entry, int slab_channels, int split,
                      int most_registers) {
@@ -72,7 +77,7 @@ static void write_whole_norm(hone_writer *writer, int slab) {
         split *= 2;
     while (slab < LINE_CHANNELS && count_slabs(result, 2 * slab) * split * 8 >= (int64_t)sm_count * 7)
         slab *= 2;
-    hone_define(writer, "CLUSTER", split);
+    hone_write_cluster(writer, split);
     hone_write_slabs(writer, "norm_group", (int)hone_min(slab, result->channels), split, HELD_REGISTERS);
 }
 

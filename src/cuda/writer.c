@@ -202,6 +202,8 @@ static hone_cuda_novelty find_novelty(const hone_writer *writer) {
         return (hone_cuda_novelty){1204, "INT8"}; // unsigned pixels by signed weights
     if (kernel->family == &hone_hopper_family && kernel->tiling.sparse)
         return (hone_cuda_novelty){1202, "2:4 sparsity"};
+    if (writer->exchanges || (kernel->family == &hone_hopper_family && kernel->tiling.split > 1))
+        return (hone_cuda_novelty){1201, "sums across a cluster"};
     for (int i = 0; i < kernel->slot_count && writer->device->level == HONE_LEVEL_ADA; i++) {
         if (kernel->slots[i].buffer && kernel->slots[i].buffer->type == HONE_E4M3)
             return (hone_cuda_novelty){1204, "FP8"};

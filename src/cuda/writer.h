@@ -18,6 +18,7 @@ typedef struct hone_writer {
     const char *backward; // code for whether the kernel takes its blocks from the last to the first
     hone_thread_run run;  // of the formula that is being written
     bool wide_indices;    // some index may not fit in 32 bits
+    bool exchanges;       // its blocks send each other sums
 } hone_writer;
 
 HONE_PRINTF(2, 3) const char *hone_write_string(hone_writer *writer, const char *format, ...);
@@ -56,6 +57,9 @@ void hone_write_source(hone_writer *writer, const char *name, const hone_image *
 
 #define HONE_CLUSTER_BLOCKS 8 // the most that every GPU with clusters has
 #define HONE_SLAB_THREADS 512 // at most
+
+// What kernels/exchange.cuh needs.
+void hone_write_cluster(hone_writer *writer, int blocks);
 
 // What kernels/slab.cuh needs, and the launch. Returns the registers that a thread holds pixels in.
 int hone_write_slabs(hone_writer *writer, const char *entry, int slab_channels, int split,

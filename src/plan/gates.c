@@ -8,6 +8,7 @@ enum {
     MOST_CHANNELS = 4096,
     MOST_HIDDEN = 512,
     MOST_WEIGHT_BYTES = 1 << 20, // which a cluster keeps in shared memory
+    CLUSTER_CHANNELS = 128,      // as 8 blocks each have a multiple of 16
     IMAGE_BYTES_A_CLUSTER = 1 << 20,
     FEW_IMAGES = 16,
 };
@@ -44,9 +45,9 @@ static bool is_plain_product(const hone_node *node) {
 }
 
 static bool is_one_pixel(const hone_value *value, const hone_value *image) {
-    return hone_can_be_image(value) && value->storage == image->storage && value->type == image->type &&
-           value->shape.dims[0] == image->shape.dims[0] && hone_expr_equals(value->shape.dims[2], 1) &&
-           hone_expr_equals(value->shape.dims[3], 1);
+    return hone_can_be_image(value) && !hone_is_empty(value) && value->storage == image->storage &&
+           value->type == image->type && value->shape.dims[0] == image->shape.dims[0] &&
+           hone_expr_equals(value->shape.dims[2], 1) && hone_expr_equals(value->shape.dims[3], 1);
 }
 
 // The 1x1 Conv that makes the value, through an activation or none; or NULL.
@@ -74,9 +75,10 @@ static const char *obstacle_to(const hone_planner *planner, const hone_gating *f
     const double size = (double)hone_type_size(hone_planned_type(planner, found->image));
     const int hidden = hone_channels_of(found->layers[0]->outputs[0]);
     const double weight_bytes = 2.0 * hidden * (double)dims[1]->value * size;
+    const double padded_bytes = 2.0 * hidden * (double)hone_round_up(dims[1]->value, CLUSTER_CHANNELS) * size;
     const double image_bytes =
         (double)dims[1]->value * (double)dims[2]->typical * (double)dims[3]->typical * size;
-    if (dims[1]->value > MOST_CHANNELS || hidden > MOST_HIDDEN || weight_bytes > MOST_WEIGHT_BYTES)
+    if (dims[1]->value > MOST_CHANNELS || hidden > MOST_HIDDEN || padded_bytes > MOST_WEIGHT_BYTES)
         return "its weights do not fit in shared memory";
     if (dims[0]->typical > FEW_IMAGES && weight_bytes > 3 * image_bytes)
         return "each image of the batch would load the weights again";

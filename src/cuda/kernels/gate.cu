@@ -80,8 +80,7 @@ DEVICE void excite(const Weights &weights, const Place &place, const Exchange<HO
 extern "C" __global__ void CLUSTER __launch_bounds__(HONE_THREADS, HONE_BLOCKS_PER_SM)
     gate(const __grid_constant__ Arguments arguments) {
     extern __shared__ __align__(16) char shared_memory[];
-    __shared__ Sums pixel_sums[HONE_THREADS];
-    __shared__ Sums excited[EXCITING_ROWS * COLUMNS];
+    __shared__ Sums sums[HONE_THREADS]; // over the pixels, and then of the second layer
     __shared__ Exchange<HONE_HIDDEN> exchange;
     __shared__ unsigned long long loaded;
     const Weights &weights = *(const Weights *)shared_memory;
@@ -96,16 +95,17 @@ extern "C" __global__ void CLUSTER __launch_bounds__(HONE_THREADS, HONE_BLOCKS_P
     exchange.open();
     wait_for_inputs();
 
-    sum_pixels(arguments, place, pixel_sums);
+    sum_pixels(arguments, place, sums);
     barrier_wait(shared_address_of(&loaded), 0);
     exchange.prepare();
-    squeeze(weights, pixel_sums, exchange);
+    squeeze(weights, sums, exchange);
+    __syncthreads();
     exchange.wait();
-    excite(weights, place, exchange, 1.0f / ((float)HONE_HEIGHT * HONE_WIDTH), excited);
+    excite(weights, place, exchange, 1.0f / ((float)HONE_HEIGHT * HONE_WIDTH), sums);
     float factors[GROUP];
 #pragma unroll
     for (int i = 0; i < GROUP; i++) {
-        const float before = excited[place.column].get(i) + weights.excite_bias[place.column].get(i);
+        const float before = sums[place.column].get(i) + weights.excite_bias[place.column].get(i);
         factors[i] = after_excite(&before);
     }
     place.each<true>(arguments, [&](int pixel, const Channels &input, const Residuals<GROUP> &residuals) {
