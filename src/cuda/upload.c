@@ -5,7 +5,7 @@
 #include "cuda/program.h"
 
 enum {
-    BATCH_BYTES = 16 << 20
+    BATCH_BYTES = 10 << 20 // held twice: packed, and as pages of the file
 };
 
 typedef struct batch {
