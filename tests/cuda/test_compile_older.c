@@ -159,7 +159,8 @@ static void compile_task(void *argument, int sample, int worker) {
 static void expect_every_file(const samples *self) {
     for (int i = 0; i < hone_cuda_file_count; i++) {
         const char *name = hone_cuda_file_names[i];
-        const bool own_test = strstr(name, "hopper") || strstr(name, "conv_") || strstr(name, "attention_");
+        const bool only_hopper = strstr(name, "hopper") || strcmp(name, "gate.cu") == 0;
+        const bool own_test = only_hopper || strstr(name, "conv_") || strstr(name, "attention_");
         if (!own_test && strcmp(strrchr(name, '.'), ".cu") == 0 && !has_kind(self, name, strlen(name)))
             fail_msg("no case uses %s", name);
     }
