@@ -109,21 +109,15 @@ hone_status *hone_samples_with_views(const hone_samples *samples, hone_arena *ar
 // Goes through the layers of the cut graph, and makes each give what the original's gave.
 hone_status *hone_prune_fit(hone_pruner *pruner);
 
-typedef enum hone_fitting_kind {
-    HONE_FITTING_NARROWED,
-    HONE_FITTING_HIDDEN_PAIRS,
-    HONE_FITTING_LAST_PAIRS,
-} hone_fitting_kind;
-
 // One group of a layer.
 typedef struct hone_fitting {
     hone_algebra *algebra;
     hone_arena *scratch;
     const hone_layer *layer;
     const hone_moments *moments; // of its patches, and of what its result lacks. The fit rescales them
-    hone_fitting_kind kind;
-    bool hidden;           // whether a later layer depends on it
-    double sampled_pixels; // of its result, over the real samples
+    bool narrowed;               // whether the network lost channels, and not half of each four weights
+    bool hidden;                 // whether a later layer depends on it
+    double sampled_pixels;       // of its result, over the real samples
 } hone_fitting;
 
 // Refits `dense`. Unless `sparse` has no data, makes that its 2:4 form and adds the error of that to `error`.

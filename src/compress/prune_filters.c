@@ -19,9 +19,9 @@ static caution caution_of(const hone_fitting *self) {
     const int inputs = self->moments->inputs;
     const int64_t rows = self->moments->count;
     const double scarcity = inputs / (double)rows;
-    if (self->kind == HONE_FITTING_NARROWED)
+    if (self->narrowed)
         return (caution){0.5 * scarcity, hone_prune_damping(HONE_USUAL_DAMPING, inputs, rows), 1};
-    if (self->kind == HONE_FITTING_LAST_PAIRS)
+    if (!self->hidden)
         return (caution){scarcity, hone_prune_damping(1.5, inputs, rows), 0.9F};
     const double doubt = 3 * sqrt(inputs / fmax(self->sampled_pixels, 1));
     return (caution){doubt, doubt, 0.9F};
@@ -54,7 +54,7 @@ static bool normalise(const hone_fitting *self, float *scales) {
     const hone_matrix hessian = moments->covariance;
     for (int i = 0; i < hessian.rows; i++)
         scales[i] = fmaxf(*hone_at(hessian, i, i), 0);
-    if (self->kind != HONE_FITTING_NARROWED && !hone_level_variances(scales, hessian.rows))
+    if (!self->narrowed && !hone_level_variances(scales, hessian.rows))
         return false;
     double mean = 1e-20;
     for (int i = 0; i < hessian.rows; i++)

@@ -140,12 +140,6 @@ static hone_status *observe(fitter *self) {
     return NULL;
 }
 
-static hone_fitting_kind kind_of(const fitter *self) {
-    if (!self->pruner->settings.pattern)
-        return HONE_FITTING_NARROWED;
-    return self->hidden ? HONE_FITTING_HIDDEN_PAIRS : HONE_FITTING_LAST_PAIRS;
-}
-
 // Fits one group's rows of `dense`, and of `sparse` unless that has no data. Adds the latter's error.
 static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_matrix sparse, double *error) {
     const hone_moments *moments = &self->moments[group];
@@ -155,7 +149,7 @@ static hone_status *fit_group(fitter *self, int group, hone_matrix dense, hone_m
         .scratch = &self->scratch,
         .layer = self->layer,
         .moments = moments,
-        .kind = kind_of(self),
+        .narrowed = !self->pruner->settings.pattern,
         .hidden = self->hidden,
         .sampled_pixels = self->sampled_pixels,
     };

@@ -1,4 +1,4 @@
-// The generated part of the normalisation kernels, and how blocks share an image in slabs.
+// The generated part of the normalisation kernels.
 #include "cuda/writer.h"
 
 #include "base/number.h"
@@ -9,9 +9,7 @@ enum {
     MOST_PIXELS = 8,
     HELD_REGISTERS = 48,
     LINE_CHANNELS = 64, // that fill a line of the cache with halves
-    FEWEST_SLAB_THREADS = 256,
     FEWEST_PIXELS = 64, // of a block
-    FEW_LOADS = 8,      // of a thread, where the time of one block is that of the kernel
     CHEAP_SHARES = 64,  // every block adds up all the shares' sums, so more pay only for large images
     LARGE_SHARE = 256,  // pixels
 };
@@ -30,52 +28,21 @@ static void write_pixel_norm(hone_writer *writer) {
     hone_write_launch(writer, "norm_pixel", PIXEL_THREADS, pixels, PIXEL_THREADS / lanes * each);
 }
 
-static int64_t count_slabs(const hone_result *result, int slab) {
-    return result->batch->typical * hone_divide_up(result->channels, slab);
-}
-
-void hone_write_cluster(hone_writer *writer, int blocks) {
-    hone_define(writer, "CLUSTER", blocks);
-    writer->exchanges = blocks > 1;
-}
-
-// Small blocks have less to add up, and more of them overlap on an SM.
-int hone_write_slabs(hone_writer *writer, const char *entry, int slab_channels, int split,
-                     int most_registers) {
-    const hone_result *result = &writer->step->result;
-    const int columns = slab_channels / HONE_CHANNEL_GROUP;
-    const int pixel_registers = (1 + result->operand_count) * 2 * (int)hone_type_size(result->type);
-    const bool crowded = count_slabs(result, slab_channels) * split > 2 * (int64_t)writer->device->sm_count;
-    const int64_t loads = hone_divide_up(result->height->typical * result->width->typical, split) * columns;
-    const int64_t thread_loads = crowded ? most_registers / pixel_registers : FEW_LOADS;
-    const bool small = columns <= FEWEST_SLAB_THREADS && loads <= thread_loads * FEWEST_SLAB_THREADS;
-    const int threads = small ? FEWEST_SLAB_THREADS : HONE_SLAB_THREADS;
-    int64_t held =
-        hone_divide_up(result->height->upper * result->width->upper, (int64_t)(threads / columns) * split);
-    if (held * pixel_registers > most_registers)
-        held = 0;
-    hone_define(writer, "SLAB_CHANNELS", slab_channels);
-    hone_define(writer, "SPLIT", split);
-    hone_define(writer, "HELD", held);
-    const int64_t blocks = hone_divide_up(result->channels, slab_channels) * split;
-    hone_write_launch(writer, entry, threads, hone_expr_affine(writer->exprs, result->batch, blocks, 0), 1);
-    return (int)held * pixel_registers;
-}
-
 // An SM's time goes by the pixels that it asks for, more than by their width. So as many blocks as can be
 // share the pixels, and slabs are as wide as still leaves a block for each SM.
 static void write_whole_norm(hone_writer *writer, int slab) {
     const hone_result *result = &writer->step->result;
     const int sm_count = writer->device->sm_count;
     const int64_t pixels = result->height->typical * result->width->typical;
-    if (slab == HONE_CHANNEL_GROUP && count_slabs(result, slab) >= 16) // or it would use half of each sector
+    if (slab == HONE_CHANNEL_GROUP &&
+        hone_count_slabs(result, slab) >= 16) // or it would use half of each sector
         slab *= 2;
     int split = 1;
     while (writer->device->family == &hone_hopper_family && split < HONE_CLUSTER_BLOCKS &&
            pixels >= (int64_t)2 * split * FEWEST_PIXELS &&
-           count_slabs(result, (int)hone_max(slab, LINE_CHANNELS)) * split * 2 <= sm_count)
+           hone_count_slabs(result, (int)hone_max(slab, LINE_CHANNELS)) * split * 2 <= sm_count)
         split *= 2;
-    while (slab < LINE_CHANNELS && count_slabs(result, 2 * slab) * split * 8 >= (int64_t)sm_count * 7)
+    while (slab < LINE_CHANNELS && hone_count_slabs(result, 2 * slab) * split * 8 >= (int64_t)sm_count * 7)
         slab *= 2;
     hone_write_cluster(writer, split);
     hone_write_slabs(writer, "norm_group", (int)hone_min(slab, result->channels), split, HELD_REGISTERS);
@@ -89,7 +56,7 @@ static void write_norm_step(hone_writer *writer, int slab) {
     const int64_t pixels = result->height->typical * result->width->typical;
     const int64_t useful = hone_min(pixels / FEWEST_PIXELS, hone_max(CHEAP_SHARES, pixels / LARGE_SHARE));
     const int64_t shares =
-        hone_min(writer->device->sm_count / hone_max(count_slabs(result, slab), 1), useful);
+        hone_min(writer->device->sm_count / hone_max(hone_count_slabs(result, slab), 1), useful);
     hone_define_as(writer, "SUMS", hone_code_buffer(writer, norm->sums));
     hone_write_slabs(writer, norm->only_sums ? "norm_sums" : "norm_summed", slab,
                      (int)hone_max(1, hone_min(shares, HONE_MAX_NORM_SHARES)), HELD_REGISTERS);

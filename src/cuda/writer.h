@@ -58,6 +58,9 @@ void hone_write_source(hone_writer *writer, const char *name, const hone_image *
 #define HONE_CLUSTER_BLOCKS 8 // the most that every GPU with clusters has
 #define HONE_SLAB_THREADS 512 // at most
 
+// Over the typical batch.
+int64_t hone_count_slabs(const hone_result *result, int slab);
+
 // What kernels/exchange.cuh needs.
 void hone_write_cluster(hone_writer *writer, int blocks);
 

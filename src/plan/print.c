@@ -45,14 +45,21 @@ static void print_map(hone_text *text, const hone_map *map) {
         print_image(text, &map->images[i]);
 }
 
+// Those before the epilogue's. A gate's end with the one that its Mul reads.
+static int count_own_nodes(const hone_step *step) {
+    if (step->kind != HONE_STEP_GATE)
+        return 1;
+    int last = 1;
+    while (step->nodes[last]->outputs[0]->uses->node != step->nodes[0])
+        last++;
+    return last + 1;
+}
+
 // The operators that the first part absorbed; siblings have the same.
 static void print_epilogue(hone_text *text, const hone_step *step) {
     const hone_result *result = &step->result;
-    int first = 1;
-    if (step->kind == HONE_STEP_GATE) // its own nodes end with the one that its Mul reads
-        while (step->nodes[first++]->outputs[0]->uses->node != step->nodes[0])
-            continue;
-    for (int i = first; i < step->node_count && hone_op_has(step->nodes[i]->op, HONE_ELEMENTWISE); i++)
+    for (int i = count_own_nodes(step);
+         i < step->node_count && hone_op_has(step->nodes[i]->op, HONE_ELEMENTWISE); i++)
         hone_text_print(text, " +%s", hone_op_name(step->nodes[i]->op));
     for (int i = 0; i < result->operand_count; i++)
         if (!result->operands[i].per_channel)

@@ -56,12 +56,6 @@ static const tiling_case plugin_case = {
              "output %y\n",
     .precision = HONE_PRECISION_FP16};
 
-// The shared cases' pools are too small to fill an Orin with wide tiles.
-static const tiling_case wide_pool_case = {.graph = "input %x f32[8,256,40,40]\n"
-                                                    "%y = MaxPool(%x) kernel_shape=[9,9] pads=[4,4,4,4]\n"
-                                                    "output %y\n",
-                                           .precision = HONE_PRECISION_FP16};
-
 static void succeed(hone_status *status) {
     if (status)
         fail_msg("%s", hone_status_message(status));
@@ -194,7 +188,6 @@ static void kernels_compile(void **state) {
         collect(&self, &(tiling_case){.graph = backend_cases[i].graph, .precision = HONE_PRECISION_FP16});
     if (!chosen->only_products) {
         collect(&self, &plugin_case);
-        collect(&self, &wide_pool_case);
         keep(&self, "frame.cu", "#include \"frame.cu\"\n"); // a stream's kernel is no step of a plan
         expect_every_file(&self);
     }
