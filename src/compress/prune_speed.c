@@ -39,7 +39,9 @@ static hone_status *begin_trial(const hone_pruner *pruner, bool all_sparse, tria
     int count = 0;
     if (all_sparse)
         HONE_CHECK(hone_force_sparsity(out->graph, &count));
-    const hone_plan_options options = {.target = out->device.info.planning, .precision = HONE_PRECISION_FP16};
+    hone_plan_options options = {.target = out->device.info.planning, .precision = HONE_PRECISION_FP16};
+    if (all_sparse)
+        options.target.joins_shortcuts = false; // so that each layer has a step to be judged by
     return hone_plan_create(out->graph, &options, &out->plan);
 }
 

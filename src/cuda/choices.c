@@ -1,6 +1,7 @@
 // Reads and writes tuning files.
 #include "cuda/choices.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/number.h"
@@ -19,10 +20,14 @@ const char *hone_choice_signature(const hone_step *step, hone_arena *arena) {
     const hone_type into = result->stores[0].target.buffer->type;
     const bool converts = into != step->conv.input.buffer->type;
     const int64_t most_pixels = result->batch->upper * result->height->upper * result->width->upper;
+    char pool[32] = "";
+    if (hone_conv_pools(&step->conv))
+        snprintf(pool, sizeof pool, " pooled %dx%d", step->conv.pooling.window.kernel[0],
+                 step->conv.pooling.window.kernel[1]);
     return hone_arena_format(arena,
                              "%s%s%s %lldx%lldx%lld up to %lld, %d to %d, kernel %dx%d stride %dx%d dilation "
                              "%dx%d pad %dx%d groups %d, "
-                             "epilogue %x operands %d stored %lld%s%s%s",
+                             "epilogue %x operands %d stored %lld%s%s%s%s",
                              step->conv.tf32 ? "tf32" : hone_type_name(step->conv.input.buffer->type),
                              step->conv.sparse ? " sparse" : "", hone_why_too_coarse(step) ? " in full" : "",
                              (long long)result->batch->typical, (long long)result->height->typical,
@@ -32,7 +37,7 @@ const char *hone_choice_signature(const hone_step *step, hone_arena *arena) {
                              window->dilation[1], window->pad_before[0], window->pad_before[1],
                              step->conv.groups, (unsigned)(epilogue % 0xfff1), result->operand_count,
                              (long long)stored, converts ? " as " : "", converts ? hone_type_name(into) : "",
-                             hone_conv_border_classes(&step->conv) > 1 ? " with borders" : "");
+                             hone_conv_border_classes(&step->conv) > 1 ? " with borders" : "", pool);
 }
 
 const hone_choice *hone_choices_find(const hone_choices *choices, const char *signature) {

@@ -175,6 +175,8 @@ static void describe(const hone_cuda_device *device, hone_device_info *info) {
     if (device->level >= HONE_LEVEL_ADA)
         info->planning.codes |= HONE_TYPE_BIT(HONE_E4M3);
     info->planning.gates = device->family == &hone_hopper_family; // a cluster shares each image
+    info->planning.pools_sums = device->family == &hone_hopper_family;
+    info->planning.joins_shortcuts = true;
     info->planning.pyramids = true;
     info->planning.split_norms = true;
     info->planning.sparse = device->level >= HONE_LEVEL_AMPERE;

@@ -43,6 +43,8 @@ typedef struct hone_hopper_layout {
     int planes;
     int plane_bytes;
 
+    int pooled_rows; // that a tile makes, if the step pools its sums
+
     int box_bytes;     // of each pixel, that one store of a staged result takes
     int staging_bytes; // a team; 0 if the result is not staged
 
@@ -64,6 +66,12 @@ bool hone_hopper_can_gather(const hone_step *step);
 // False when the tiling does not suit the step or does not fit an SM.
 bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling,
                          hone_hopper_layout *out);
+
+// That a strip makes, if the step pools its sums.
+#define HONE_HOPPER_POOLED_COLUMNS 4
+
+// 1 if the first strip starts a pooled column early, so that every window ends within a strip.
+int hone_hopper_pool_shift(const hone_pooling *pooling);
 
 // Which of the epilogue's operands is the first image, from 1; or 0.
 int hone_hopper_residual(const hone_result *result);

@@ -43,6 +43,7 @@ static const struct {
     double codes[2];         // [weights first]: and scaling from codes, or to them
     double operand[2];       // [staged]: and each residual
     double borders;          // and border classes
+    double pooled_sum;       // what a pool adds to each sum, of which it leaves a quarter
     double lone_epilogue;    // the share added when one warpgroup has nobody to hide its latencies
     double tile[2];          // [staged]: a tile's fixed work
     double residual_latency; // of a staged residual, less the products that hide it
@@ -94,6 +95,7 @@ static const struct {
     .codes = {3.73, 1.48},
     .operand = {13, 5.81},
     .borders = 15,
+    .pooled_sum = 4,
     .lone_epilogue = 0.117,
     .tile = {304, 425},
     .residual_latency = 1890,
@@ -253,6 +255,8 @@ static double epilogue_cycles(const load *on) {
         sum += model.straddling_store;
     if (tiling->weights_first && hone_conv_border_classes(&on->step->conv) > 1)
         sum += model.borders;
+    if (on->layout->pooled_rows)
+        sum = sum / 4 + model.pooled_sum;
     return sum * on->team * on->layout->repeats * on->layout->columns / 2.0;
 }
 
@@ -286,6 +290,8 @@ double hone_hopper_cost(const hone_cuda_device *device, const hone_step *step, c
     // Clusters of four do not fill every group of SMs.
     on.rounds = ceil(blocks / (tiling->split > 2 ? device->sm_count * 10 / 11.0 : device->sm_count));
     on.together = fmin(on.rounds, tiling->blocks);
+    if (step->conv.pooling.window.kernel[1] == 3) // each team computes a tile only for its last column
+        on.rounds += on.together * layout->teams;
     on.team = (double)tiling->groups / layout->teams;
     on.chunks = (double)hone_divide_up(layout->chunks, tiling->split);
     on.steps = on.chunks / layout->chunks * layout->steps;

@@ -67,6 +67,7 @@ static void offer_loads(hone_shortlist *list, hone_tiling tiling) {
 static void offer_shapes(hone_shortlist *list, hone_tiling tiling) {
     const int channels = list->step->result.channels;
     const int step = list->step->conv.input.scales ? 16 : 8;
+    const bool pools = hone_conv_pools(&list->step->conv); // which may want an odd number of rows
     for (int repeats = 1; repeats <= 4; repeats++) {
         const int rows = (tiling.turns ? 1 : tiling.groups) * repeats * 64;
         for (int columns = step; columns * repeats <= 256; columns += step) {
@@ -82,7 +83,7 @@ static void offer_shapes(hone_shortlist *list, hone_tiling tiling) {
             tiling.weights_first = 1;
             tiling.pixels = columns;
             tiling.channels = rows;
-            if (columns >= 32 && (columns <= 64 || columns % 16 == 0) && rows < channels + 64)
+            if (columns >= 32 && (columns <= 64 || columns % 16 == 0 || pools) && rows < channels + 64)
                 offer_loads(list, tiling);
         }
     }

@@ -135,8 +135,25 @@ static bool shape_loads(const hone_step *step, const hone_tiling *tiling, hone_h
     return tiling->pixels <= MAX_BOX && (tiling->kind == HONE_TILING_FLAT) == is_pointwise(step);
 }
 
-static int64_t count_tiles(const hone_tiling *tiling, const hone_hopper_layout *layout, int64_t batch,
-                           int64_t height, int64_t width) {
+int hone_hopper_pool_shift(const hone_pooling *pooling) {
+    return pooling->window.kernel[1] == 3 && pooling->window.pad_before[1] == 0;
+}
+
+// Only this kind of tile gives a thread whole columns. One that is carried to the next tile takes registers.
+static bool shape_pooling(const hone_step *step, const hone_tiling *tiling, hone_hopper_layout *layout) {
+    const hone_window *window = &step->conv.pooling.window;
+    layout->pooled_rows = (layout->tile_height + 2 - window->kernel[0]) / 2;
+    layout->spare_registers -= (window->kernel[1] - 2) * layout->pooled_rows * layout->repeats * 2;
+    return tiling->kind == HONE_TILING_STRIP && tiling->weights_first && !tiling->staged && !tiling->paired &&
+           tiling->split == 1 && layout->pooled_rows >= 1 && layout->spare_registers >= 0;
+}
+
+static int64_t count_tiles(const hone_step *step, const hone_tiling *tiling, const hone_hopper_layout *layout,
+                           int64_t batch, int64_t height, int64_t width) {
+    if (layout->pooled_rows)
+        return batch * hone_divide_up(height, layout->pooled_rows) * layout->channel_tiles *
+               hone_divide_up(width + hone_hopper_pool_shift(&step->conv.pooling),
+                              HONE_HOPPER_POOLED_COLUMNS);
     const int64_t places = layout->patch ? batch * hone_divide_up(height, layout->tile_height) *
                                                hone_divide_up(width, layout->tile_width)
                                          : hone_divide_up(batch * height * width, tiling->pixels);
@@ -206,16 +223,19 @@ bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, 
         (split > 1 && (tiling->turns || tiling->paired)))
         return false;
     const hone_result *result = &step->result;
+    const bool pools = hone_conv_pools(&step->conv);
+    if (pools && !shape_pooling(step, tiling, layout))
+        return false;
     if (tiling->staged && !hone_hopper_shape_staging(result, tiling, layout))
         return false;
 
     const int64_t most_tiles =
-        count_tiles(tiling, layout, result->batch->upper, result->height->upper, result->width->upper);
-    layout->tiles =
-        count_tiles(tiling, layout, result->batch->typical, result->height->typical, result->width->typical);
+        count_tiles(step, tiling, layout, result->batch->upper, result->height->upper, result->width->upper);
+    layout->tiles = count_tiles(step, tiling, layout, result->batch->typical, result->height->typical,
+                                result->width->typical);
     layout->max_blocks = device->sm_count * tiling->blocks;
     layout->max_blocks -= layout->max_blocks % (1 + tiling->paired);
-    layout->one_tile = split > 1 || (most_tiles <= layout->max_blocks && !tiling->turns);
+    layout->one_tile = split > 1 || (most_tiles <= layout->max_blocks && !tiling->turns && !pools);
     if (most_tiles * split > INT32_MAX / 2 || layout->max_blocks == 0)
         return false;
 
@@ -237,9 +257,9 @@ bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, 
     layout->resident = !tiling->paired &&
                        (layout->one_tile || layout->channel_tiles * 4 <= layout->max_blocks) &&
                        keep_weights(&needs, layout);
-    if (layout->resident && !layout->one_tile)
+    if ((layout->resident && !layout->one_tile) || pools)
         layout->max_blocks -= layout->max_blocks % layout->channel_tiles;
-    if (!layout->resident && !stream_weights(&needs, layout))
+    if (layout->max_blocks == 0 || (!layout->resident && !stream_weights(&needs, layout)))
         return false;
     layout->reuse_inputs = needs.input_loads > layout->input_slots;
     layout->shared_bytes = layout->input_slots * needs.input_bytes +

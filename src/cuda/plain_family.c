@@ -11,8 +11,8 @@ static const char *why_not(const hone_cuda_device *device, const hone_step *step
 
 static bool fits(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling) {
     (void)device;
-    (void)step;
-    return (tiling->pixels == 32 || tiling->pixels == 64 || tiling->pixels == 128) &&
+    return !hone_conv_pools(&step->conv) &&
+           (tiling->pixels == 32 || tiling->pixels == 64 || tiling->pixels == 128) &&
            (tiling->channels == 32 || tiling->channels == 64 || tiling->channels == 128);
 }
 

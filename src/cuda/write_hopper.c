@@ -67,16 +67,39 @@ static void write_staging(hone_writer *writer, const hone_hopper_layout *layout)
     hone_text_print(&writer->text, "\n");
 }
 
-static const hone_expr *count_blocks(hone_writer *writer, const hone_tiling *tiling,
+// Returns the places of tiles.
+static const hone_expr *write_pooling(hone_writer *writer, const hone_hopper_layout *layout) {
+    const hone_result *result = &writer->step->result;
+    const hone_pooling *pooling = &writer->step->conv.pooling;
+    const int shift = hone_hopper_pool_shift(pooling);
+    hone_define(writer, "POOL_Y", pooling->window.kernel[0]);
+    hone_define(writer, "POOL_X", pooling->window.kernel[1]);
+    hone_define(writer, "POOL_PAD_Y", pooling->window.pad_before[0]);
+    hone_define(writer, "POOL_PAD_X", pooling->window.pad_before[1]);
+    hone_define(writer, "POOL_SHIFT", shift);
+    hone_define_as(writer, "SUMS_HEIGHT", hone_code_int(writer, pooling->height));
+    hone_define_as(writer, "SUMS_WIDTH", hone_code_int(writer, pooling->width));
+    const hone_expr *bands = hone_blocks_for(writer, result->height, layout->pooled_rows);
+    const hone_expr *columns = hone_expr_affine(writer->exprs, result->width, 1, shift);
+    const hone_expr *places[] = {result->batch, bands,
+                                 hone_blocks_for(writer, columns, HONE_HOPPER_POOLED_COLUMNS)};
+    return hone_expr_product(writer->exprs, places, HONE_COUNT(places));
+}
+
+static const hone_expr *count_places(hone_writer *writer, const hone_tiling *tiling,
                                      const hone_hopper_layout *layout) {
     hone_exprs *exprs = writer->exprs;
     const hone_result *result = &writer->step->result;
     const hone_expr *down = hone_blocks_for(writer, result->height, layout->tile_height);
     const hone_expr *patches[] = {result->batch, down,
                                   hone_blocks_for(writer, result->width, layout->tile_width)};
-    const hone_expr *places = layout->patch
-                                  ? hone_expr_product(exprs, patches, HONE_COUNT(patches))
-                                  : hone_blocks_for(writer, hone_result_pixels(writer), tiling->pixels);
+    return layout->patch ? hone_expr_product(exprs, patches, HONE_COUNT(patches))
+                         : hone_blocks_for(writer, hone_result_pixels(writer), tiling->pixels);
+}
+
+static const hone_expr *count_blocks(hone_writer *writer, const hone_tiling *tiling,
+                                     const hone_hopper_layout *layout, const hone_expr *places) {
+    hone_exprs *exprs = writer->exprs;
     const int pair = 1 + tiling->paired;
     const hone_expr *blocks = hone_expr_affine(exprs, hone_blocks_for(writer, places, pair),
                                                (int64_t)pair * layout->channel_tiles * tiling->split, 0);
@@ -122,6 +145,7 @@ void hone_write_conv_hopper(hone_writer *writer) {
         {"SHARED_BYTES", layout->shared_bytes},
         {"TURNS", tiling->turns},
         {"PAIRED", tiling->paired},
+        {"POOLED", layout->pooled_rows > 0},
         {"STAGING_BYTES", layout->staging_bytes},
         {"MAPS", tiling->staged ? 1 + result->store_count + (hone_hopper_residual(result) > 0) : 1},
         {"MULTIPLIER_LIST", lists.multiplier},
@@ -141,6 +165,10 @@ void hone_write_conv_hopper(hone_writer *writer) {
     else
         write_residual_batch(writer, tiling, layout);
     hone_write_product(writer, tiling, layout);
-    hone_write_launch(writer, "conv_hopper", (tiling->groups * 4 + 2) * 32,
-                      count_blocks(writer, tiling, layout), 1);
+    const hone_expr *places =
+        layout->pooled_rows ? write_pooling(writer, layout) : count_places(writer, tiling, layout);
+    const hone_expr *blocks = count_blocks(writer, tiling, layout, places);
+    if (layout->pooled_rows)
+        hone_define_as(writer, "POOL_BLOCKS", hone_code_int(writer, blocks));
+    hone_write_launch(writer, "conv_hopper", (tiling->groups * 4 + 2) * 32, blocks, 1);
 }

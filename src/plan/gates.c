@@ -13,10 +13,6 @@ enum {
     FEW_IMAGES = 16,
 };
 
-static bool is_only_read(const hone_value *value) {
-    return value->producer && !value->is_output && value->uses && !value->uses->next;
-}
-
 // The one input that is not a single number, or NULL.
 static const hone_value *activated_input(const hone_node *node) {
     const hone_value *found = NULL;
@@ -33,17 +29,6 @@ static const hone_value *activated_input(const hone_node *node) {
     return found;
 }
 
-static bool is_plain_product(const hone_node *node) {
-    const hone_value *bias = hone_node_input(node, 2);
-    const hone_value *weights = node->inputs[1];
-    const hone_attribute *pads = hone_node_attribute(node, "pads");
-    for (int i = 0; pads && i < pads->count; i++)
-        if (pads->ints[i] != 0)
-            return false;
-    return weights->data && (!bias || bias->data) && hone_node_int(node, "group", 1) == 1 &&
-           hone_value_elements(weights) == weights->shape.dims[0]->value * weights->shape.dims[1]->value;
-}
-
 static bool is_one_pixel(const hone_value *value, const hone_value *image) {
     return hone_can_be_image(value) && !hone_is_empty(value) && value->storage == image->storage &&
            value->type == image->type && value->shape.dims[0] == image->shape.dims[0] &&
@@ -53,10 +38,10 @@ static bool is_one_pixel(const hone_value *value, const hone_value *image) {
 // The 1x1 Conv that makes the value, through an activation or none; or NULL.
 static const hone_node *layer_behind(const hone_value *value, const hone_value *image) {
     for (int length = 0; length <= LONGEST_ACTIVATION; length++) {
-        if (!value || !is_only_read(value) || !is_one_pixel(value, image))
+        if (!value || !hone_is_only_read(value) || !is_one_pixel(value, image))
             return NULL;
         if (value->producer->op == HONE_OP_Conv)
-            return is_plain_product(value->producer) ? value->producer : NULL;
+            return hone_is_plain_product(value->producer) ? value->producer : NULL;
         value = activated_input(value->producer);
     }
     return NULL;
@@ -64,7 +49,7 @@ static const hone_node *layer_behind(const hone_value *value, const hone_value *
 
 static bool is_mean_of(const hone_value *value, const hone_value *image) {
     const hone_node *node = value->producer;
-    return is_only_read(value) && is_one_pixel(value, image) && node->inputs[0] == image &&
+    return hone_is_only_read(value) && is_one_pixel(value, image) && node->inputs[0] == image &&
            (node->op == HONE_OP_GlobalAveragePool || node->op == HONE_OP_ReduceMean) &&
            value->shape.dims[1] == image->shape.dims[1];
 }

@@ -2,6 +2,7 @@
 #include "plan/planner.h"
 
 static hone_status *(*const stages[])(hone_planner *) = {
+    hone_plan_shortcuts,  // rewrites the graph, so it comes first
     hone_plan_survey,     // which nodes are live, and which kind of step computes each
     hone_plan_counts,     // which node counts each size that depends on data
     hone_plan_codes,      // which tensors are 8-bit, and so how wide a group of channels is
@@ -15,6 +16,7 @@ static hone_status *(*const stages[])(hone_planner *) = {
     hone_plan_layout,     // buffers and stores, now that every reader is known
     hone_plan_steps,      // formulas, which need those buffers
     hone_plan_prune,      // formulas may read less than the graph seemed to
+    hone_plan_pooling,    // needs to know that a pool is the only reader left
     hone_plan_statistics, // a second step for some group norms
     hone_plan_order,      // from here on only steps and buffers matter
     hone_plan_lanes,      // gives `waits`

@@ -110,6 +110,14 @@ typedef struct hone_result {
     int operand_count;
 } hone_result;
 
+// A max pool that a convolution takes of its sums, before the epilogue. Its stride is 2, its window 2 or 3,
+// and its padding at most 1. The step's result is then the pool's.
+typedef struct hone_pooling {
+    hone_window window;
+    const hone_expr *height; // of the image of sums; NULL if there is no pool
+    const hone_expr *width;
+} hone_pooling;
+
 // Convolution, depthwise convolution and matrix product. Sibling convolutions are parts of one step.
 // Back ends get the weights from the hone_conv_ functions below, already in the input's physical order.
 //
@@ -132,7 +140,13 @@ typedef struct hone_conv {
     // the most that can, before and after the input, down [0] and across [1]; without zero points they are 0.
     int cut_before[2];
     int cut_after[2];
+
+    hone_pooling pooling;
 } hone_conv;
+
+static inline bool hone_conv_pools(const hone_conv *conv) {
+    return conv->pooling.height != NULL;
+}
 
 typedef struct hone_pool {
     hone_image input; // the same channels as each part of the result
@@ -299,6 +313,8 @@ typedef struct hone_target {
     bool gates;          // it has a kernel for HONE_STEP_GATE
     bool pyramids;       // and one for pools of several parts
     bool split_norms;    // and for group norms in two steps
+    bool pools_sums;     // and for a convolution with a hone_pooling
+    bool joins_shortcuts; // the sum of two 1x1 convolutions is better made by one
 } hone_target;
 
 #define HONE_TYPE_BIT(type) (1U << (type))

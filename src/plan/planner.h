@@ -131,6 +131,13 @@ static inline int hone_padded_channels(const hone_planner *planner, int channels
     return (int)hone_round_up(channels, planner->plan->group);
 }
 
+static inline bool hone_is_only_read(const hone_value *value) {
+    return value->producer && !value->is_output && value->uses && !value->uses->next;
+}
+
+// shortcuts.c: a 1x1 Conv with constant weights, and no groups or padding.
+bool hone_is_plain_product(const hone_node *conv);
+
 // survey.c
 bool hone_is_literal(const hone_value *value);
 bool hone_is_empty(const hone_value *value);
@@ -160,6 +167,7 @@ hone_status *hone_region_add_image_map(hone_planner *planner, const hone_value *
                                        hone_region **out);
 
 // The stages, a file each.
+hone_status *hone_plan_shortcuts(hone_planner *planner);
 hone_status *hone_plan_counts(hone_planner *planner);
 hone_status *hone_plan_codes(hone_planner *planner);
 hone_status *hone_plan_anchors(hone_planner *planner);
@@ -172,6 +180,7 @@ hone_status *hone_plan_cuts(hone_planner *planner);
 hone_status *hone_plan_layout(hone_planner *planner);
 hone_status *hone_plan_steps(hone_planner *planner);
 hone_status *hone_plan_prune(hone_planner *planner);
+hone_status *hone_plan_pooling(hone_planner *planner);
 hone_status *hone_plan_statistics(hone_planner *planner);
 hone_status *hone_plan_order(hone_planner *planner);
 hone_status *hone_plan_lanes(hone_planner *planner);

@@ -58,8 +58,9 @@ static int count_own_nodes(const hone_step *step) {
 // The operators that the first part absorbed; siblings have the same.
 static void print_epilogue(hone_text *text, const hone_step *step) {
     const hone_result *result = &step->result;
+    const bool pools = hone_conv_pools(&step->conv);
     for (int i = count_own_nodes(step);
-         i < step->node_count && hone_op_has(step->nodes[i]->op, HONE_ELEMENTWISE); i++)
+         i < step->node_count && (pools || hone_op_has(step->nodes[i]->op, HONE_ELEMENTWISE)); i++)
         hone_text_print(text, " +%s", hone_op_name(step->nodes[i]->op));
     for (int i = 0; i < result->operand_count; i++)
         if (!result->operands[i].per_channel)

@@ -30,8 +30,13 @@ static double map_operations(const hone_map *map, const int64_t *symbols, double
     return operations;
 }
 
-static void count_convolution(const hone_step *step, double pixels, hone_work *work) {
+static void count_convolution(const hone_step *step, const int64_t *symbols, double pixels, hone_work *work) {
     const hone_conv *conv = &step->conv;
+    if (hone_conv_pools(conv)) {
+        work->operations += pixels * step->result.channels * taps_of(&conv->pooling.window);
+        pixels = size_at(step->result.batch, symbols) * size_at(conv->pooling.height, symbols) *
+                 size_at(conv->pooling.width, symbols);
+    }
     double weights = 0;
     for (int i = 0; i < step->result.part_count; i++)
         weights += (double)hone_value_elements(step->result.parts[i].node->inputs[1]);
@@ -64,7 +69,7 @@ static void count_image_step(const hone_step *step, const int64_t *symbols, hone
         work->multiply_adds = work->padded_multiply_adds = 2 * elements * keys;
         work->operations += 6 * pixels * keys * step->attention.heads;
     } else {
-        count_convolution(step, pixels, work);
+        count_convolution(step, symbols, pixels, work);
     }
 }
 

@@ -1,9 +1,14 @@
-// What only a GPU's plans join or split: squeeze-and-excite, pyramids of pools, and the sums of group norms.
+// What only a GPU's plans join or split: squeeze-and-excite, pools, shortcuts, and the sums of group norms.
 #include "plan/planning.h"
 
-static const hone_plan_options like_hopper = {
-    .target = {.narrowest = HONE_F16, .lanes = 1, .gates = true, .pyramids = true, .split_norms = true},
-    .precision = HONE_PRECISION_FP16};
+static const hone_plan_options like_hopper = {.target = {.narrowest = HONE_F16,
+                                                         .lanes = 1,
+                                                         .gates = true,
+                                                         .pyramids = true,
+                                                         .split_norms = true,
+                                                         .pools_sums = true,
+                                                         .joins_shortcuts = true},
+                                              .precision = HONE_PRECISION_FP16};
 
 // clang-format off
 #define GATE(dims, squeeze, excite, attributes) \
@@ -14,6 +19,11 @@ static const hone_plan_options like_hopper = {
     "%" name " = MaxPool(%" input ") kernel_shape=[" side "," side "] pads=[" reach "," reach "," reach "," reach "]\n"
 #define X INPUT("x", "1,16,9,9")
 #define NORM(dims) INPUT("x", dims) "const %g f32[16] @0\n%n = GroupNorm(%x, %g, %g) groups=4\n" OUTPUT("n")
+#define HALVED(name, input) "%" name " = MaxPool(%" input ") kernel_shape=[3,3] strides=[2,2] pads=[1,1,1,1]\n"
+#define THEN_POOL(activation) X CONV3("a", "x", "16,16") "%r = " activation "\n" HALVED("p", "r") OUTPUT("p")
+#define SHORTCUT(channels, attributes) \
+    X CONV3("a", "x", "16,16") CONV_WITH("b", "a", channels ",16,1,1", attributes) \
+    CONV_WITH("c", "x", channels ",16,1,1", attributes) "%s = Add(%b, %c)\n%r = Relu(%s)\n" OUTPUT("r")
 
 static const plan_case cases[] = {
     {"a gate takes an epilogue", &like_hopper,
@@ -62,6 +72,38 @@ static const plan_case cases[] = {
     {"a pool with an epilogue stays apart", &like_hopper,
      X WIDE("a", "x", "5", "2") "%s = Sigmoid(%a)\n" WIDE("b", "s", "5", "2") OUTPUT("b"),
      4, "max 'b' 5x5 s[0:16] -> b[0:16]\n", {0}},
+
+    {"a convolution takes its pool", &like_hopper, THEN_POOL("Relu(%a)"),
+     3, "conv 'a' 3x3 x[0:16] +Relu +MaxPool -> p[0:16]\n", {"p", "pool", "fused into 'a'"}},
+
+    {"a target that cannot pool sums", &like_a_gpu, THEN_POOL("Relu(%a)"),
+     4, "max 'p' 3x3 stride=2x2 r[0:16] -> p[0:16]\n", {0}},
+
+    {"an activation that falls", &like_hopper, THEN_POOL("Silu(%a)"),
+     4, "", {"p", "pool", "cannot wait"}},
+
+    {"a slope below zero", &like_hopper, THEN_POOL("LeakyRelu(%a) alpha=-0.5"),
+     4, "", {"p", "pool", "cannot wait"}},
+
+    {"the pool's input is an output", &like_hopper, THEN_POOL("Relu(%a)") OUTPUT("r"),
+     5, "", {"p", "pool", "needed elsewhere"}},
+
+    {"a pool of some channels", &like_hopper,
+     X CONV3("a", "x", "16,16") SLICE("h", "a", "8", "16") HALVED("p", "h") OUTPUT("p"),
+     4, "", {"p", "pool", "a view"}},
+
+    {"a pool after a product", &like_hopper, X CONV1("a", "x", "16,16") CONV1("b", "a", "64,16") HALVED("p", "b") OUTPUT("p"),
+     5, "", {"p", "pool", "a small window"}},
+
+    {"a pool after a pool", &like_hopper,
+     INPUT("x", "1,16,40,40") CONV3("a", "x", "16,16") HALVED("p", "a") HALVED("q", "p") OUTPUT("q"),
+     4, "conv 'a' 3x3 x[0:16] +MaxPool -> p[0:16]\nmax 'q' 3x3 stride=2x2 p[0:16] -> q[0:16]\n", {0}},
+
+    {"a projected shortcut", &like_hopper, SHORTCUT("64", ""),
+     4, "conv 'b' 1x1 a~with-shortcut[0:32] +Relu -> r[0:64]\n", {"b", "shortcut", "also computes 'c' and 's'"}},
+
+    {"a shortcut with a stride", &like_hopper, SHORTCUT("64", "strides=[2,2]"), 5, "", {0}},
+    {"a shortcut that is an output", &like_hopper, SHORTCUT("64", "") OUTPUT("c"), 6, "", {0}},
 
     {"a norm over one large image", &like_hopper, NORM("1,16,64,64"),
      4, "sums 'n~sums' groups=4 x[0:16] -> n~sums\nnorm 'n' groups=4 x[0:16] -> n[0:16]\n",

@@ -32,6 +32,27 @@
     "%a0 = Conv(%x, %u)\n%a = PRelu(%a0, %k)\n%b0 = Conv(%x, %v)\n%b = PRelu(%b0, %l)\n"                     \
     "%d = Conv(%a, %t) pads=[1,1,1,1]\n%e = Concat(%d, %b) axis=1\n%y = Conv(%e, %w)\noutput %y\n"
 
+// Pools that are taken of the sums, with runs of strips that cross bands and images.
+#define POOLED(conv, activation, window)                                                                     \
+    conv "%a = " activation "\n%y = MaxPool(%a) strides=[2,2] " window "\noutput %y\n"
+#define OVERLAPPING "kernel_shape=[3,3] pads=[1,1,1,1]"
+#define POOLED_STEM                                                                                          \
+    POOLED(CONV("3,3,141,151", "3,7,7", "64", "pads=[3,3,3,3] strides=[2,2]"), "Relu(%c)", OVERLAPPING)
+#define POOLED_WIDE                                                                                          \
+    POOLED(CONV("2,72,21,27", "72,3,3", "139", "pads=[1,1,1,1]"), "LeakyRelu(%c)", "kernel_shape=[2,2]")
+#define POOLED_CEIL                                                                                          \
+    POOLED(CONV("2,24,40,50", "24,3,3", "40", ""), "Identity(%c)", "kernel_shape=[3,3] ceil_mode=1")
+#define POOLED_SHAPES                                                                                        \
+    "symbol s0 \"batch\" 1..2..3\nsymbol s1 \"height\" 2..20..70\nsymbol s2 \"width\" 3..14..75\n" POOLED(   \
+        CONV("s0,8,s1,s2", "8,3,3", "24", "pads=[1,1,1,1]"), "LeakyRelu(%c)",                                \
+        "kernel_shape=[2,3] pads=[1,0,1,1]")
+#define POOLED_SPARSE                                                                                        \
+    POOLED(NAMED("sparse", "2,32,29,35", "32,3,3", "64", "pads=[1,1,1,1]"), "Relu(%c)", OVERLAPPING)
+#define POOLED_CODES(name)                                                                                   \
+    NAMED(name, "2,3,69,75", "3,7,7", "56", "pads=[3,3,3,3] strides=[2,2]")                                  \
+    "%a = Relu(%c)\n%k = Quantize(%a, f32[]{0.0081}) grid=\"u8\"\n%y = MaxPool(%k) "                         \
+    "strides=[2,2] " OVERLAPPING "\n" ROUNDED("%y", "u8", "f32[]{0.0081}") "output %q\n"
+
 // Other kernels give their threads more work only when there is plenty.
 #define LARGE(name, input, rest)                                                                             \
     {                                                                                                        \
@@ -173,6 +194,17 @@ const tiling_case tiling_cases[] = {
     WITH(STAGED SPARSE, WINDOW("sparse_i8", TO_I8), strip, 160, 128, 1, 2, 0, 128, 1, 1),
     WITH(STAGED SPARSE, WINDOW("sparse_u8", SILU), im2col, 64, 64, 1, 1, 0, 128, 2, 1),
     WITH(STAGED PAIRED SPARSE, WIDE("sparse_e4m3", TO_FP8), flat, 80, 192, 1, 3, 0, 128, 1, 1),
+
+    WITH(TURNS, POOLED_STEM, strip, 40, 64, 1, 2, 0, 32, 1, 1),
+    WITH(TURNS, POOLED_STEM, strip, 168, 64, 1, 2, 0, 32, 1, 1),
+    WITH("", POOLED_WIDE, strip, 48, 128, 1, 1, 0, 64, 2, 1),
+    WITH("", POOLED_WIDE, strip, 64, 192, 1, 3, 0, 128, 1, 1),
+    WITH("", POOLED_CEIL, strip, 32, 64, 1, 1, 0, 64, 1, 1),
+    WITH(TURNS, POOLED_SHAPES, strip, 56, 64, 1, 2, 0, 16, 1, 1),
+    WITH(SPARSE, POOLED_SPARSE, strip, 72, 64, 1, 1, 0, 64, 1, 1),
+    TILING(BF16, "POOLED_CEIL", POOLED_CEIL, strip, 120, 64, 1, 1, 0, 64, 1, 1, ""),
+    WITH(TURNS, POOLED_CODES("w_i8"), strip, 96, 64, 1, 2, 0, 16, 1, 1),
+    WITH("", POOLED_CODES("w_u8"), strip, 48, 64, 1, 1, 0, 16, 1, 1),
 
     LARGE("large-resize", "1,19,61,62", "%y = Resize(%r, _, f32[4]{1,1,2,2}) mode=\"linear\"\n"),
     LARGE("large-decode", "1,105,52,53",

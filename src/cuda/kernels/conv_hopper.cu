@@ -10,7 +10,9 @@
 
 #include "conv_hopper_products.cuh"
 #include "conv_hopper_sums.cuh"
-#if HONE_STAGING_BYTES
+#if HONE_POOLED
+#include "conv_hopper_pooled.cuh"
+#elif HONE_STAGING_BYTES
 #include "conv_hopper_staged.cuh"
 #else
 #include "conv_hopper_direct.cuh"

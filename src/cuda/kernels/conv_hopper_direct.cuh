@@ -80,30 +80,14 @@ struct Line {
         const int pixel = tile.pixel(arguments, line * 8 + sums.lane / 4);
         const int channel = channel_of(tile, sums);
         const bool wanted = pixel >= 0 && has_channel(channel);
-#if HONE_16_BITS && !HONE_CODED_STORES && HONE_OPERANDS == 0 && !HONE_CLEAR_PADDING
-        // This epilogue does not care where a value is, so it can come first and halve what is transposed.
-        Packed<Element, WIDTH> packed;
+        float even[OWN_CHANNELS];
+        float odd[OWN_CHANNELS];
 #pragma unroll
-        for (int pair = 0; pair < WIDTH / 2; pair++) {
-            const float *two = &sums.at(line * 2, pair);
-            packed.pairs[pair] = transpose_pairs(Element::pack(epilogue(two), epilogue(two + 1)));
+        for (int i = 0; i < OWN_CHANNELS; i++) {
+            even[i] = sums.at(line * 2, i);
+            odd[i] = sums.at(line * 2 + 1, i);
         }
-        if (wanted)
-            store_result(arguments, pixel, channel, packed);
-#else
-        float values[WIDTH];
-#pragma unroll
-        for (int pair = 0; pair < WIDTH / 2; pair++) {
-            const unsigned first = __float_as_uint(sums.at(line * 2, pair));
-            const unsigned second = __float_as_uint(sums.at(line * 2 + 1, pair));
-            const unsigned lows = transpose_pairs(__byte_perm(first, second, 0x5410));
-            const unsigned highs = transpose_pairs(__byte_perm(first, second, 0x7632));
-            values[pair * 2] = __uint_as_float(__byte_perm(lows, highs, 0x5410));
-            values[pair * 2 + 1] = __uint_as_float(__byte_perm(lows, highs, 0x7632));
-        }
-        if (wanted)
-            finish(arguments, pixel, channel, values, residuals);
-#endif
+        store_transposed(arguments, pixel, channel, wanted, even, odd, residuals);
     }
 };
 

@@ -87,7 +87,7 @@ struct Sums {
 #pragma unroll
         for (int pixel = 0; pixel < OWN_PIXELS; pixel++) {
             if (HONE_BORDER_CLASSES > 1) {
-                const int border = border_class(arguments, max(tile.pixel(arguments, index_of(pixel)), 0));
+                const int border = border_class(arguments, tile.position(arguments, index_of(pixel)));
                 bias = listed<COUNT>(HONE_BIAS_LIST + border, first);
             }
 #pragma unroll
@@ -103,3 +103,33 @@ struct Sums {
 #endif
     }
 };
+
+// With the weights first. A thread gives its channels' values for two of eight pixels, and after a transpose
+// within the warp has WIDTH neighbouring channels of pixel `lane / 4`. The whole warp must call it.
+template <int WIDTH>
+DEVICE void store_transposed(const Arguments &arguments, int pixel, int channel, bool wanted,
+                             const float *even, const float *odd, const Residuals<WIDTH> &residuals) {
+#if HONE_16_BITS && !HONE_CODED_STORES && HONE_OPERANDS == 0 && !HONE_CLEAR_PADDING
+    // This epilogue does not care where a value is, so it can come first and halve what is transposed.
+    Packed<Element, WIDTH> packed;
+#pragma unroll
+    for (int pair = 0; pair < WIDTH / 2; pair++) {
+        packed.pairs[pair] = transpose_pairs(Element::pack(epilogue(even + pair), epilogue(odd + pair)));
+    }
+    if (wanted)
+        store_result(arguments, pixel, channel, packed);
+#else
+    float values[WIDTH];
+#pragma unroll
+    for (int pair = 0; pair < WIDTH / 2; pair++) {
+        const unsigned first = __float_as_uint(even[pair]);
+        const unsigned second = __float_as_uint(odd[pair]);
+        const unsigned lows = transpose_pairs(__byte_perm(first, second, 0x5410));
+        const unsigned highs = transpose_pairs(__byte_perm(first, second, 0x7632));
+        values[pair * 2] = __uint_as_float(__byte_perm(lows, highs, 0x5410));
+        values[pair * 2 + 1] = __uint_as_float(__byte_perm(lows, highs, 0x7632));
+    }
+    if (wanted)
+        finish(arguments, pixel, channel, values, residuals);
+#endif
+}

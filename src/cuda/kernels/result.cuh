@@ -108,10 +108,9 @@ DEVICE int border_class_along(int first, int size, int kernel, int dilation, int
 }
 
 // Which taps of a convolution over codes fall outside its input, as plan.h counts that.
-DEVICE int border_class(const Arguments &arguments, int pixel) {
+DEVICE int border_class(const Arguments &arguments, const Position &at) {
     if (HONE_BORDER_CLASSES == 1)
         return 0;
-    const Position at = position_of(arguments, pixel);
     const int down = border_class_along(at.y * HONE_STRIDE_Y - HONE_PAD_Y, HONE_INPUT_HEIGHT, HONE_KERNEL_Y,
                                         HONE_DILATION_Y, HONE_CUT_BEFORE_Y, HONE_CUT_AFTER_Y);
     const int across = border_class_along(at.x * HONE_STRIDE_X - HONE_PAD_X, HONE_INPUT_WIDTH, HONE_KERNEL_X,
@@ -122,7 +121,8 @@ DEVICE int border_class(const Arguments &arguments, int pixel) {
 // Turns sums of products of codes into the convolution's result.
 template <int WIDTH> DEVICE void scale_sums(const Arguments &arguments, int pixel, int channel, float *sums) {
     const PerChannel multipliers = {(const float *)HONE_MULTIPLIERS};
-    const PerChannel bias = {(const float *)HONE_BIAS + border_class(arguments, pixel) * HONE_BIAS_STRIDE};
+    const PerChannel bias = {(const float *)HONE_BIAS +
+                             border_class(arguments, position_of(arguments, pixel)) * HONE_BIAS_STRIDE};
 #pragma unroll
     for (int i = 0; i < WIDTH; i++)
         sums[i] = fmaf(sums[i], multipliers.at<WIDTH>(channel, i), bias.at<WIDTH>(channel, i));
