@@ -23,10 +23,6 @@ static hone_status *prepare_on(hone_device_choice choice, const hone_observer_se
     hone_plan_options planning = {instance->device.info.planning, given->precision, 0};
     if (given->precision == HONE_PRECISION_FP32)
         planning.target.codes = 0;
-    if (given->keeps_images) {
-        planning.guard_bytes = HONE_BUFFER_ALIGNMENT;
-        planning.target.blocked_stem = false;
-    }
     HONE_CHECK(hone_plan_create(instance->graph, &planning, &instance->plan));
     return instance->device.backend->prepare(instance->device.device, instance->plan, (hone_bytes){0},
                                              &settings, &instance->program, &instance->info);

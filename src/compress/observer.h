@@ -14,7 +14,6 @@ hone_status *hone_observer_create(hone_graph *graph, const char *const *names, i
 typedef struct hone_observer_settings {
     const hone_placement *placement;
     hone_precision precision;
-    bool keeps_images; // every image of the plan outlives a run
 } hone_observer_settings;
 
 // Watches the outputs of a simplified graph, which it takes, also when it fails.

@@ -67,14 +67,7 @@ hone_status *hone_prune_estimate(hone_pruner *pruner, double *milliseconds) {
     return end_trial(&self, failure);
 }
 
-static void judge_step(const hone_pruner *pruner, const trial *self, const hone_step *step) {
-    const hone_cuda_device *device = (const hone_cuda_device *)self->device.device;
-    const double speed_up = hone_cuda_estimate_conv(device, step, false) /
-                            hone_cuda_estimate_conv(device, step, step->conv.sparse);
-    const char *why = speed_up < LEAST_SPEED_UP ? "it would be no faster" : NULL;
-    if (!step->conv.sparse)
-        why = self->device.info.planning.sparse ? "its input's channels do not lie in whole fours"
-                                                : "the GPU has no sparse tensor cores";
+static void judge_layers(const hone_pruner *pruner, const hone_step *step, double speed_up, const char *why) {
     int leader = -1;
     for (int i = 0; i < pruner->layer_count; i++) {
         for (int part = 0; part < step->result.part_count; part++) {
@@ -86,6 +79,20 @@ static void judge_step(const hone_pruner *pruner, const trial *self, const hone_
             pruner->result->layers[i].why_dense = why;
         }
     }
+}
+
+static void judge_step(const hone_pruner *pruner, const trial *self, const hone_step *step) {
+    const hone_cuda_device *device = (const hone_cuda_device *)self->device.device;
+    const double speed_up = hone_cuda_estimate_conv(device, step, false) /
+                            hone_cuda_estimate_conv(device, step, step->conv.sparse);
+    const char *why = speed_up < LEAST_SPEED_UP ? "it would be no faster" : NULL;
+    if (!step->conv.sparse)
+        why = self->device.info.planning.sparse ? "its input's channels do not lie in whole fours"
+                                                : "the GPU has no sparse tensor cores";
+    judge_layers(pruner, step, speed_up, why);
+    if (step->sequel)
+        judge_layers(pruner, step->sequel, 1,
+                     "it runs within the layer before it, which skips none of its zeros");
 }
 
 hone_status *hone_prune_estimate_layers(hone_pruner *pruner) {

@@ -7,37 +7,60 @@
 #include "base/number.h"
 #include "cuda/family.h"
 
+enum {
+    MORE_TEXT = 128
+};
+
+static long long count_stored(const hone_result *result) {
+    long long stored = 0;
+    for (const hone_store *store = result->stores; store < result->stores + result->store_count; store++)
+        stored +=
+            store->unwritten ? 0 : (long long)store->target.channels * store->repeat[0] * store->repeat[1];
+    return stored;
+}
+
+static unsigned hash_epilogue(const hone_result *result) {
+    uint64_t hash = 0;
+    for (int i = 0; i < result->epilogue.count; i++)
+        hash = hash * 31 + result->epilogue.terms[i].op;
+    return (unsigned)(hash % 0xfff1);
+}
+
+// What the kernel computes after the convolution.
+static void describe_more(const hone_step *step, char text[MORE_TEXT]) {
+    const hone_step *sequel = step->sequel;
+    const int *pool = step->conv.pooling.window.kernel;
+    *text = '\0';
+    if (hone_conv_pools(&step->conv))
+        snprintf(text, MORE_TEXT, " pooled %dx%d", pool[0], pool[1]);
+    else if (sequel)
+        snprintf(text, MORE_TEXT, " then %d to %d epilogue %x stored %lld as %s", sequel->conv.input.channels,
+                 sequel->result.channels, hash_epilogue(&sequel->result), count_stored(&sequel->result),
+                 hone_type_name(sequel->result.stores[0].target.buffer->type));
+}
+
 const char *hone_choice_signature(const hone_step *step, hone_arena *arena) {
     const hone_result *result = &step->result;
     const hone_window *window = &step->conv.window;
-    int64_t stored = 0;
-    for (int i = 0; i < result->store_count; i++)
-        stored += (int64_t)result->stores[i].target.channels * result->stores[i].repeat[0] *
-                  result->stores[i].repeat[1];
-    uint64_t epilogue = 0;
-    for (int i = 0; i < result->epilogue.count; i++)
-        epilogue = epilogue * 31 + result->epilogue.terms[i].op;
     const hone_type into = result->stores[0].target.buffer->type;
     const bool converts = into != step->conv.input.buffer->type;
     const int64_t most_pixels = result->batch->upper * result->height->upper * result->width->upper;
-    char pool[32] = "";
-    if (hone_conv_pools(&step->conv))
-        snprintf(pool, sizeof pool, " pooled %dx%d", step->conv.pooling.window.kernel[0],
-                 step->conv.pooling.window.kernel[1]);
-    return hone_arena_format(arena,
-                             "%s%s%s %lldx%lldx%lld up to %lld, %d to %d, kernel %dx%d stride %dx%d dilation "
-                             "%dx%d pad %dx%d groups %d, "
-                             "epilogue %x operands %d stored %lld%s%s%s%s",
-                             step->conv.tf32 ? "tf32" : hone_type_name(step->conv.input.buffer->type),
-                             step->conv.sparse ? " sparse" : "", hone_why_too_coarse(step) ? " in full" : "",
-                             (long long)result->batch->typical, (long long)result->height->typical,
-                             (long long)result->width->typical, (long long)most_pixels,
-                             step->conv.input.channels, result->channels, window->kernel[0],
-                             window->kernel[1], window->stride[0], window->stride[1], window->dilation[0],
-                             window->dilation[1], window->pad_before[0], window->pad_before[1],
-                             step->conv.groups, (unsigned)(epilogue % 0xfff1), result->operand_count,
-                             (long long)stored, converts ? " as " : "", converts ? hone_type_name(into) : "",
-                             hone_conv_border_classes(&step->conv) > 1 ? " with borders" : "", pool);
+    char more[MORE_TEXT];
+    describe_more(step, more);
+    return hone_arena_format(
+        arena,
+        "%s%s%s %lldx%lldx%lld up to %lld, %d to %d, kernel %dx%d stride %dx%d dilation "
+        "%dx%d pad %dx%d groups %d, "
+        "epilogue %x operands %d stored %lld%s%s%s%s",
+        step->conv.tf32 ? "tf32" : hone_type_name(step->conv.input.buffer->type),
+        step->conv.sparse ? " sparse" : "", hone_why_too_coarse(step) ? " in full" : "",
+        (long long)result->batch->typical, (long long)result->height->typical,
+        (long long)result->width->typical, (long long)most_pixels, step->conv.input.channels,
+        result->channels, window->kernel[0], window->kernel[1], window->stride[0], window->stride[1],
+        window->dilation[0], window->dilation[1], window->pad_before[0], window->pad_before[1],
+        step->conv.groups, hash_epilogue(result), result->operand_count, count_stored(result),
+        converts ? " as " : "", converts ? hone_type_name(into) : "",
+        hone_conv_border_classes(&step->conv) > 1 ? " with borders" : "", more);
 }
 
 const hone_choice *hone_choices_find(const hone_choices *choices, const char *signature) {

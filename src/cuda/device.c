@@ -7,6 +7,7 @@
 
 #include "base/number.h"
 #include "cuda/family.h"
+#include "cuda/hopper.h"
 
 enum {
     OLDEST = 50,
@@ -174,8 +175,11 @@ static void describe(const hone_cuda_device *device, hone_device_info *info) {
     info->planning.codes = HONE_TYPE_BIT(HONE_I8) | HONE_TYPE_BIT(HONE_U8);
     if (device->level >= HONE_LEVEL_ADA)
         info->planning.codes |= HONE_TYPE_BIT(HONE_E4M3);
-    info->planning.gates = device->family == &hone_hopper_family; // a cluster shares each image
-    info->planning.pools_sums = device->family == &hone_hopper_family;
+    if (device->family == &hone_hopper_family) {
+        info->planning.gates = true; // a cluster shares each image
+        info->planning.pools_sums = true;
+        info->planning.why_no_sequel = hone_hopper_why_no_sequel;
+    }
     info->planning.joins_shortcuts = true;
     info->planning.pyramids = true;
     info->planning.split_norms = true;

@@ -47,6 +47,7 @@ typedef struct hone_hopper_layout {
 
     int box_bytes;     // of each pixel, that one store of a staged result takes
     int staging_bytes; // a team; 0 if the result is not staged
+    int sequel_bytes;  // of its weights
 
     int input_slots;
     int weight_slots;
@@ -66,6 +67,17 @@ bool hone_hopper_can_gather(const hone_step *step);
 // False when the tiling does not suit the step or does not fit an SM.
 bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling,
                          hone_hopper_layout *out);
+
+// Sets the teams, and the shape of their instructions. False if there is none, or too few registers.
+bool hone_hopper_shape_products(const hone_tiling *tiling, hone_hopper_layout *layout);
+
+// For the planner, which asks with the sequel in place.
+const char *hone_hopper_why_no_sequel(const hone_step *leader);
+
+// A sequel's tiling and layout follow from its leader's.
+hone_tiling hone_hopper_sequel_tiling(const hone_step *leader, const hone_tiling *tiling);
+bool hone_hopper_lay_out_sequel(const hone_step *leader, const hone_tiling *tiling,
+                                const hone_hopper_layout *layout, hone_hopper_layout *out);
 
 // That a strip makes, if the step pools its sums.
 #define HONE_HOPPER_POOLED_COLUMNS 4

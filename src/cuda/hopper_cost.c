@@ -95,7 +95,7 @@ static const struct {
     .codes = {3.73, 1.48},
     .operand = {13, 5.81},
     .borders = 15,
-    .pooled_sum = 4,
+    .pooled_sum = 6,
     .lone_epilogue = 0.117,
     .tile = {304, 425},
     .residual_latency = 1890,
@@ -136,20 +136,22 @@ static double overlapped(double a, double b, double exposed) {
     return fmax(a, b) + exposed * fmin(a, b);
 }
 
-static double image_bytes(const hone_image *image) {
-    return (double)image->batch->typical * (double)image->height->typical * (double)image->width->typical *
-           image->channels * (double)hone_type_size(image->buffer->type);
+static double stored_bytes(const hone_result *result) {
+    double bytes = 0;
+    for (int i = 0; i < result->store_count; i++)
+        bytes += result->stores[i].unwritten ? 0 : hone_image_bytes(&result->stores[i].target);
+    return bytes;
 }
 
 static double dram_cycles(const hone_cuda_device *device, const hone_step *step) {
     const hone_result *result = &step->result;
     const hone_window *window = &step->conv.window;
-    double bytes = image_bytes(&step->conv.input) * fmin(1, (double)window->kernel[0] * window->kernel[1] /
-                                                                window->stride[0] / window->stride[1]);
-    for (int i = 0; i < result->store_count; i++)
-        bytes += image_bytes(&result->stores[i].target);
+    double bytes =
+        hone_image_bytes(&step->conv.input) *
+        fmin(1, (double)window->kernel[0] * window->kernel[1] / window->stride[0] / window->stride[1]);
+    bytes += stored_bytes(result) + (step->sequel ? stored_bytes(&step->sequel->result) : 0);
     for (int i = 0; i < result->operand_count; i++)
-        bytes += result->operands[i].per_channel ? 0 : image_bytes(&result->operands[i].image);
+        bytes += result->operands[i].per_channel ? 0 : hone_image_bytes(&result->operands[i].image);
     return bytes * fmin(1, bytes / (double)device->l2_bytes) / model.dram_bytes;
 }
 
@@ -191,11 +193,15 @@ static double weight_bytes(const load *on) {
 }
 
 // A product reads both operands from shared memory, which limits the narrow ones.
+static double one_product(const load *on) {
+    const int columns = on->layout->columns;
+    return on->tiling->sparse ? model.sparse_product + columns / 2.0
+                              : fmax(columns / 2.0, model.narrow_product + columns / 4.0);
+}
+
 static double product_cycles(const load *on) {
     const hone_hopper_layout *layout = on->layout;
-    const double product = on->tiling->sparse
-                               ? model.sparse_product + layout->columns / 2.0
-                               : fmax(layout->columns / 2.0, model.narrow_product + layout->columns / 4.0);
+    const double product = one_product(on);
     const double read = 64 * 32 + layout->columns * layout->step_bytes;
     const double written =
         input_rows(on) * on->steps * layout->step_bytes + (layout->resident ? 0 : weight_bytes(on));
@@ -260,12 +266,27 @@ static double epilogue_cycles(const load *on) {
     return sum * on->team * on->layout->repeats * on->layout->columns / 2.0;
 }
 
+// A sequel's products and epilogue, for one tile.
+static void add_sequel(const load *on, double *loop, double *epilogue) {
+    const hone_tiling tiling = hone_hopper_sequel_tiling(on->step, on->tiling);
+    hone_hopper_layout layout;
+    hone_hopper_lay_out_sequel(on->step, on->tiling, on->layout, &layout);
+    const load own = {.step = on->step->sequel, .tiling = &tiling, .layout = &layout, .team = on->team};
+    *loop += one_product(&own) * on->team * layout.repeats * layout.steps;
+    *epilogue += epilogue_cycles(&own);
+}
+
 // All of an SM's tiles. The teams on it hide each other's waits, and partly each other's work.
 static double tile_cycles(const load *on) {
     const hone_tiling *tiling = on->tiling;
-    const double loop = loop_cycles(on);
-    const double epilogue = epilogue_cycles(on);
-    double waits = model.tile[tiling->staged] + epilogue * model.lone_epilogue / on->team;
+    double loop = loop_cycles(on);
+    double epilogue = epilogue_cycles(on);
+    double waits = model.tile[tiling->staged];
+    if (on->step->sequel) {
+        add_sequel(on, &loop, &epilogue);
+        waits += model.tile[0];
+    }
+    waits += epilogue * model.lone_epilogue / on->team;
     if (tiling->staged && hone_hopper_residual(&on->step->result))
         waits += fmax(0, model.residual_latency - loop);
     const double alone = loop + epilogue + waits;
@@ -278,7 +299,7 @@ static double tile_cycles(const load *on) {
 static double weight_surplus(const load *on) {
     const double weights = weight_bytes(on) * on->tiling->split * on->layout->channel_tiles;
     const double images =
-        image_bytes(&on->step->conv.input) + image_bytes(&on->step->result.stores[0].target);
+        hone_image_bytes(&on->step->conv.input) + hone_image_bytes(&on->step->result.stores[0].target);
     return fmax(0, (weights - images) / (weights + images));
 }
 

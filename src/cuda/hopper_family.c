@@ -100,18 +100,6 @@ static void offer_hopper(hone_shortlist *list) {
     }
 }
 
-static void write_kernel(hone_writer *writer) {
-    const hone_step *step = writer->step;
-    const hone_tiling *tiling = &writer->kernel->tiling;
-    hone_hopper_layout *layout = &writer->kernel->layout;
-    hone_hopper_lay_out(writer->device, step, tiling, layout);
-    const size_t list_bytes = sizeof(float) * hone_hopper_lists_of(step, tiling).count * tiling->channels;
-    hone_write_weights(writer, (size_t)step->result.channels,
-                       layout->channel_tiles * (hone_hopper_tile_bytes(tiling, layout) + list_bytes));
-    writer->kernel->shared_bytes = layout->shared_bytes;
-    hone_write_conv_hopper(writer);
-}
-
 static hone_status *pack(const hone_cuda_kernel *kernel, void *weights) {
     return hone_hopper_pack(kernel->step, &kernel->tiling, &kernel->layout, weights);
 }
@@ -127,7 +115,7 @@ const hone_cuda_family hone_hopper_family = {
     .why_not = why_not,
     .fits = fits,
     .offer = offer_hopper,
-    .write = write_kernel,
+    .write = hone_write_conv_hopper,
     .pack = pack,
     .encode = encode,
 };

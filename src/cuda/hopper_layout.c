@@ -31,13 +31,6 @@ bool hone_hopper_can_gather(const hone_step *step) {
     return true;
 }
 
-static bool is_pointwise(const hone_step *step) {
-    const hone_window *window = &step->conv.window;
-    return window->kernel[0] * window->kernel[1] * window->stride[0] * window->stride[1] == 1 &&
-           window->pad_before[0] == 0 && window->pad_before[1] == 0 &&
-           step->conv.input.height == step->result.height && step->conv.input.width == step->result.width;
-}
-
 // 2:4 weights must be operand A, and an instruction then takes twice as many input channels.
 static bool shape_steps(const hone_tiling *tiling, hone_hopper_layout *layout) {
     const int element_bytes = layout->format->element_bytes;
@@ -46,7 +39,7 @@ static bool shape_steps(const hone_tiling *tiling, hone_hopper_layout *layout) {
     return !tiling->sparse || (tiling->weights_first && element_bytes <= 2 && tiling->chunk >= 64);
 }
 
-static bool shape_products(const hone_tiling *tiling, hone_hopper_layout *layout) {
+bool hone_hopper_shape_products(const hone_tiling *tiling, hone_hopper_layout *layout) {
     const int rows = tiling->weights_first ? tiling->channels : tiling->pixels;
     const int team_rows = tiling->turns ? 64 : 64 * tiling->groups;
     layout->columns = tiling->weights_first ? tiling->pixels : tiling->channels;
@@ -132,7 +125,7 @@ static bool shape_loads(const hone_step *step, const hone_tiling *tiling, hone_h
     layout->tile_width = layout->tile_height = layout->patch_width = layout->patch_height = layout->planes =
         1;
     layout->plane_bytes = (int)hone_round_up((int64_t)tiling->pixels * tiling->chunk, SWIZZLE_PERIOD);
-    return tiling->pixels <= MAX_BOX && (tiling->kind == HONE_TILING_FLAT) == is_pointwise(step);
+    return tiling->pixels <= MAX_BOX && (tiling->kind == HONE_TILING_FLAT) == hone_conv_is_pointwise(step);
 }
 
 int hone_hopper_pool_shift(const hone_pooling *pooling) {
@@ -146,6 +139,15 @@ static bool shape_pooling(const hone_step *step, const hone_tiling *tiling, hone
     layout->spare_registers -= (window->kernel[1] - 2) * layout->pooled_rows * layout->repeats * 2;
     return tiling->kind == HONE_TILING_STRIP && tiling->weights_first && !tiling->staged && !tiling->paired &&
            tiling->split == 1 && layout->pooled_rows >= 1 && layout->spare_registers >= 0;
+}
+
+static bool shape_sequel(const hone_step *step, const hone_tiling *tiling, hone_hopper_layout *layout) {
+    hone_hopper_layout own;
+    if (!hone_hopper_lay_out_sequel(step, tiling, layout, &own))
+        return false;
+    const hone_tiling own_tiling = hone_hopper_sequel_tiling(step, tiling);
+    layout->sequel_bytes = (int)hone_hopper_tile_bytes(&own_tiling, &own);
+    return true;
 }
 
 static int64_t count_tiles(const hone_step *step, const hone_tiling *tiling, const hone_hopper_layout *layout,
@@ -216,7 +218,8 @@ static int most_stage_taps(const hone_tiling *tiling, const hone_hopper_layout *
 bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling,
                          hone_hopper_layout *layout) {
     *layout = (hone_hopper_layout){.format = hone_hopper_format_of(step)};
-    if (!shape_steps(tiling, layout) || !shape_products(tiling, layout) || !shape_loads(step, tiling, layout))
+    if (!shape_steps(tiling, layout) || !hone_hopper_shape_products(tiling, layout) ||
+        !shape_loads(step, tiling, layout))
         return false;
     const int split = tiling->split;
     if ((split != 1 && split != 2 && split != 4) || split > layout->chunks ||
@@ -227,6 +230,9 @@ bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, 
     if (pools && !shape_pooling(step, tiling, layout))
         return false;
     if (tiling->staged && !hone_hopper_shape_staging(result, tiling, layout))
+        return false;
+
+    if (step->sequel && !shape_sequel(step, tiling, layout))
         return false;
 
     const int64_t most_tiles =
@@ -242,7 +248,7 @@ bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, 
     const int gather_bytes =
         tiling->groups * 4 / split * (split - 1) * layout->repeats * layout->columns * 64;
     const int chunk_steps = (int)hone_min(layout->steps, hone_divide_up(tiling->chunk, layout->step_bytes));
-    const int fixed_bytes = gather_bytes + layout->teams * layout->staging_bytes;
+    const int fixed_bytes = gather_bytes + layout->teams * layout->staging_bytes + layout->sequel_bytes;
     demand needs = {
         .room = SM_SHARED_BYTES / tiling->blocks - RESERVED_BYTES - BARRIER_ROOM - fixed_bytes,
         .input_bytes = layout->planes * layout->plane_bytes,
@@ -264,6 +270,6 @@ bool hone_hopper_lay_out(const hone_cuda_device *device, const hone_step *step, 
     layout->reuse_inputs = needs.input_loads > layout->input_slots;
     layout->shared_bytes = layout->input_slots * needs.input_bytes +
                            layout->weight_slots * layout->stage_taps * needs.tap_bytes + fixed_bytes +
-                           (layout->input_slots + layout->weight_slots + layout->teams) * 16 + 8;
+                           (layout->input_slots + layout->weight_slots + layout->teams) * 16 + 16;
     return true;
 }

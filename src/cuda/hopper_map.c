@@ -117,8 +117,10 @@ hone_status *hone_hopper_encode(const hone_step *step, const hone_tiling *tiling
                         layout->patch ? layout->tile_height : 0,
                         {1, 1, 1, 1},
                         swizzle_of(layout->box_bytes)};
-    for (int i = 0; i < result->store_count; i++)
-        HONE_CHECK(encode_tiled(tensor_of(&result->stores[i].target, symbols, arena), &staged, ++maps));
+    for (int i = 0; i < result->store_count; i++) {
+        if (!result->stores[i].unwritten)
+            HONE_CHECK(encode_tiled(tensor_of(&result->stores[i].target, symbols, arena), &staged, ++maps));
+    }
     const int residual = hone_hopper_residual(result);
     if (!residual)
         return NULL;

@@ -43,8 +43,9 @@ typedef struct hone_cuda_kernel {
     hone_tiling tiling;
     hone_hopper_layout layout; // in Hopper's family
     hone_warp_layout warp_layout;
-    bool half_weights; // in the plain family
-    int slab_channels; // of a gate
+    const struct hone_cuda_kernel *sequel; // where its constants lie among this one's, and how; or NULL
+    bool half_weights;                     // in the plain family
+    int slab_channels;                     // of a gate
 
     const char *entry;
     const char *source;

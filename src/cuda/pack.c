@@ -49,7 +49,7 @@ hone_status *hone_cuda_pack_floats(const hone_cuda_kernel *kernel, void *weights
     return NULL;
 }
 
-hone_status *hone_cuda_pack(const hone_cuda_kernel *kernel, char *constants) {
+static hone_status *pack_step(const hone_cuda_kernel *kernel, char *constants) {
     const hone_step *step = kernel->step;
     const hone_result *result = &step->result;
     for (int i = 0; i < result->operand_count; i++) {
@@ -76,4 +76,9 @@ hone_status *hone_cuda_pack(const hone_cuda_kernel *kernel, char *constants) {
         multipliers[channel] = hone_conv_multiplier(step, channel);
     void *weights = constants + kernel->weights_at;
     return kernel->family ? kernel->family->pack(kernel, weights) : hone_cuda_pack_floats(kernel, weights);
+}
+
+hone_status *hone_cuda_pack(const hone_cuda_kernel *kernel, char *constants) {
+    HONE_CHECK(pack_step(kernel, constants));
+    return kernel->sequel ? pack_step(kernel->sequel, constants) : NULL;
 }

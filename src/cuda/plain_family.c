@@ -11,7 +11,7 @@ static const char *why_not(const hone_cuda_device *device, const hone_step *step
 
 static bool fits(const hone_cuda_device *device, const hone_step *step, const hone_tiling *tiling) {
     (void)device;
-    return !hone_conv_pools(&step->conv) &&
+    return !hone_conv_pools(&step->conv) && !step->sequel &&
            (tiling->pixels == 32 || tiling->pixels == 64 || tiling->pixels == 128) &&
            (tiling->channels == 32 || tiling->channels == 64 || tiling->channels == 128);
 }

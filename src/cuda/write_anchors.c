@@ -49,6 +49,8 @@ void hone_write_conv(hone_writer *writer) {
     const hone_step *step = writer->step;
     const hone_tiling *tiling = &writer->kernel->tiling;
     const int channel_tiles = (int)hone_divide_up(step->result.channels, tiling->channels);
+    if (step->sequel)
+        hone_write_sequel(writer);
     hone_write_result(writer);
     hone_write_window(writer, &step->conv.input, &step->conv.window);
     write_span_start(writer, channel_tiles);

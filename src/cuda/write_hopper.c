@@ -50,6 +50,7 @@ static void write_residual_batch(hone_writer *writer, const hone_tiling *tiling,
     const int fit = bytes ? (layout->spare_registers - 8) / registers_a_line : 0;
     hone_define(writer, "RESIDUAL_LINES", hone_max(1, hone_min(fit, lines)));
     hone_define(writer, "EARLY_RESIDUALS", fit > 0);
+    hone_define(writer, "MAPS", 1);
 }
 
 static void write_staging(hone_writer *writer, const hone_hopper_layout *layout) {
@@ -61,10 +62,14 @@ static void write_staging(hone_writer *writer, const hone_hopper_layout *layout)
     hone_define(writer, "RESIDUAL", residual);
     hone_define(writer, "BOX_BYTES", layout->box_bytes);
     hone_text_print(&writer->text, "#define HONE_STAGED_STORES(STORE)");
-    for (int i = 0; i < result->store_count; i++)
-        hone_text_print(&writer->text, " STORE(%d, %d, %d)", i + 1, result->stores[i].first,
-                        result->stores[i].target.channels);
+    int maps = 1;
+    for (const hone_store *store = result->stores; store < result->stores + result->store_count; store++) {
+        if (!store->unwritten)
+            hone_text_print(&writer->text, " STORE(%d, %d, %d)", maps++, store->first,
+                            store->target.channels);
+    }
     hone_text_print(&writer->text, "\n");
+    hone_define(writer, "MAPS", maps + (residual > 0));
 }
 
 // Returns the places of tiles.
@@ -107,7 +112,7 @@ static const hone_expr *count_blocks(hone_writer *writer, const hone_tiling *til
                             : hone_expr_min(exprs, blocks, hone_expr_constant(exprs, layout->max_blocks));
 }
 
-void hone_write_conv_hopper(hone_writer *writer) {
+void hone_write_hopper_tile(hone_writer *writer) {
     const hone_tiling *tiling = &writer->kernel->tiling;
     const hone_hopper_layout *layout = &writer->kernel->layout;
     const hone_result *result = &writer->step->result;
@@ -147,7 +152,7 @@ void hone_write_conv_hopper(hone_writer *writer) {
         {"PAIRED", tiling->paired},
         {"POOLED", layout->pooled_rows > 0},
         {"STAGING_BYTES", layout->staging_bytes},
-        {"MAPS", tiling->staged ? 1 + result->store_count + (hone_hopper_residual(result) > 0) : 1},
+        {"SEQUEL_BYTES", layout->sequel_bytes},
         {"MULTIPLIER_LIST", lists.multiplier},
         {"GAIN_LIST", lists.gain},
         {"ZERO_LIST", lists.zero},
@@ -158,13 +163,24 @@ void hone_write_conv_hopper(hone_writer *writer) {
     };
     for (int i = 0; i < HONE_COUNT(constants); i++)
         hone_define(writer, constants[i].name, constants[i].value);
-    hone_define_as(writer, "NEXT_WEIGHTS", hone_code_slot(writer, HONE_SLOT_NEXT_CONSTANTS, "pointer"));
-    hone_define_as(writer, "NEXT_BYTES", hone_code_slot(writer, HONE_SLOT_NEXT_BYTES, "number"));
+    const size_t list_bytes = sizeof(float) * lists.count * tiling->channels;
+    hone_write_weights(writer, (size_t)result->channels,
+                       layout->channel_tiles * (hone_hopper_tile_bytes(tiling, layout) + list_bytes));
     if (tiling->staged)
         write_staging(writer, layout);
     else
         write_residual_batch(writer, tiling, layout);
     hone_write_product(writer, tiling, layout);
+}
+
+void hone_write_conv_hopper(hone_writer *writer) {
+    const hone_tiling *tiling = &writer->kernel->tiling;
+    hone_hopper_layout *layout = &writer->kernel->layout;
+    hone_hopper_lay_out(writer->device, writer->step, tiling, layout);
+    writer->kernel->shared_bytes = layout->shared_bytes;
+    hone_write_hopper_tile(writer);
+    hone_define_as(writer, "NEXT_WEIGHTS", hone_code_slot(writer, HONE_SLOT_NEXT_CONSTANTS, "pointer"));
+    hone_define_as(writer, "NEXT_BYTES", hone_code_slot(writer, HONE_SLOT_NEXT_BYTES, "number"));
     const hone_expr *places =
         layout->pooled_rows ? write_pooling(writer, layout) : count_places(writer, tiling, layout);
     const hone_expr *blocks = count_blocks(writer, tiling, layout, places);

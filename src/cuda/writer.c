@@ -198,7 +198,9 @@ static bool wants_cache(const hone_writer *writer) {
 
 static hone_cuda_novelty find_novelty(const hone_writer *writer) {
     const hone_cuda_kernel *kernel = writer->kernel;
-    if (kernel->family == &hone_hopper_family && kernel->layout.format->type == HONE_U8)
+    if (kernel->family == &hone_hopper_family &&
+        (kernel->layout.format->type == HONE_U8 ||
+         (kernel->sequel && kernel->sequel->layout.format->type == HONE_U8)))
         return (hone_cuda_novelty){1204, "INT8"}; // unsigned pixels by signed weights
     if (kernel->family == &hone_hopper_family && kernel->tiling.sparse)
         return (hone_cuda_novelty){1202, "2:4 sparsity"};

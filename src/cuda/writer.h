@@ -101,6 +101,12 @@ void hone_write_launch(hone_writer *writer, const char *entry, int threads, cons
 // multiply() and hold() for one wgmma instruction with both operands in shared memory.
 void hone_write_product(hone_writer *writer, const hone_tiling *tiling, const hone_hopper_layout *layout);
 
+// The tile, the instruction and the weights of a Hopper convolution whose layout is set.
+void hone_write_hopper_tile(hone_writer *writer);
+
+// All of the step's sequel, in a namespace. It must come before anything that is written for the step itself.
+void hone_write_sequel(hone_writer *writer);
+
 // One for each kind of step.
 void hone_write_map(hone_writer *writer);
 void hone_write_conv(hone_writer *writer);

@@ -98,7 +98,7 @@ static hone_status *add_step(const finder *work, const hone_step *step) {
         const hone_part *part = &result->parts[i];
         for (int k = 0; k < result->store_count; k++) {
             const hone_store *store = &result->stores[k];
-            if (holds_part(result, store, part))
+            if (!store->unwritten && holds_part(result, store, part))
                 HONE_CHECK(add_kept(work, step,
                                     (hone_kept){.value = stored_value(store, part),
                                                 .buffer = store->target.buffer,
@@ -147,7 +147,8 @@ hone_status *hone_check_find_layers(hone_check *check, const hone_graph *referen
     hone_mark_rough(graph, work.rough);
     hone_mark_before_convs(graph, work.before_convs);
     for (int i = 0; i < plan->step_count; i++)
-        HONE_CHECK(add_step(&work, plan->steps[i]));
+        for (const hone_step *step = plan->steps[i]; step; step = step->sequel)
+            HONE_CHECK(add_step(&work, step));
     for (const hone_node *node = graph->first; node; node = node->next)
         if (node->op == HONE_OP_Quantize)
             HONE_CHECK(add_rounded(&work, node));

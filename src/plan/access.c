@@ -84,6 +84,13 @@ static hone_status *collect_operation(collector *at, const hone_operation *opera
     return operation->scratch ? touch_all(at, operation->scratch, true) : NULL;
 }
 
+static hone_status *collect_stores(collector *at, const hone_result *result) {
+    for (int i = 0; i < result->store_count; i++)
+        if (!result->stores[i].unwritten)
+            HONE_CHECK(touch_image(at, &result->stores[i].target, true));
+    return NULL;
+}
+
 static hone_status *collect_step(collector *at) {
     const hone_step *step = at->step;
     const hone_result *result = &step->result;
@@ -103,9 +110,8 @@ static hone_status *collect_step(collector *at) {
     for (int i = 0; i < result->operand_count; i++)
         if (!result->operands[i].per_channel)
             HONE_CHECK(touch_image(at, &result->operands[i].image, false));
-    for (int i = 0; i < result->store_count; i++)
-        HONE_CHECK(touch_image(at, &result->stores[i].target, true));
-    return NULL;
+    HONE_CHECK(collect_stores(at, result));
+    return step->sequel ? collect_stores(at, &step->sequel->result) : NULL;
 }
 
 static hone_status *link_read(hone_arena *arena, hone_accesses *accesses, const hone_access *read) {

@@ -50,5 +50,5 @@ static double busy_time(const hone_step *step) {
 }
 
 double hone_step_cost(const hone_step *step) {
-    return LAUNCH_MICROSECONDS + busy_time(step);
+    return LAUNCH_MICROSECONDS + busy_time(step) + (step->sequel ? busy_time(step->sequel) : 0);
 }

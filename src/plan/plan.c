@@ -17,6 +17,7 @@ static hone_status *(*const stages[])(hone_planner *) = {
     hone_plan_steps,      // formulas, which need those buffers
     hone_plan_prune,      // formulas may read less than the graph seemed to
     hone_plan_pooling,    // needs to know that a pool is the only reader left
+    hone_plan_sequels,    // likewise, which stores have other readers
     hone_plan_statistics, // a second step for some group norms
     hone_plan_order,      // from here on only steps and buffers matter
     hone_plan_lanes,      // gives `waits`
@@ -84,6 +85,18 @@ int hone_step_inputs(const hone_step *step, const hone_image *images[HONE_MAX_ST
     default:
         return 0;
     }
+}
+
+bool hone_conv_is_pointwise(const hone_step *step) {
+    const hone_window *window = &step->conv.window;
+    return window->kernel[0] * window->kernel[1] * window->stride[0] * window->stride[1] == 1 &&
+           window->pad_before[0] == 0 && window->pad_before[1] == 0 &&
+           step->conv.input.height == step->result.height && step->conv.input.width == step->result.width;
+}
+
+double hone_image_bytes(const hone_image *image) {
+    return (double)image->batch->typical * (double)image->height->typical * (double)image->width->typical *
+           image->channels * (double)hone_type_size(image->buffer->type);
 }
 
 hone_status *hone_plan_create(hone_graph *graph, const hone_plan_options *options, hone_plan **out) {

@@ -77,6 +77,8 @@ typedef struct hone_store {
     int first; // a multiple of HONE_CHANNEL_GROUP
     hone_image target;
     int repeat[2];
+    bool unwritten; // only the step's sequel reads it, so its buffer gives a type and a grid but may have no
+                    // place
 } hone_store;
 
 // An epilogue's further input: an image of the step's own size and channels, or else a number for each
@@ -295,6 +297,12 @@ typedef struct hone_step {
     hone_nms nms;
     hone_operation operation;
 
+    // A 1x1 convolution that this one's kernel goes on to, over its channels from `sequel_first` on; or NULL.
+    // It is not in the plan's list, has no image among its operands, and its nodes are the last of this
+    // step's.
+    const struct hone_step *sequel;
+    int sequel_first;
+
     // Steps may run side by side as long as each starts after those it waits for. A lane is a chain of steps.
     int lane;
     int waits[HONE_MAX_LANES]; // step ids, at most one a lane, and none that another implies
@@ -315,6 +323,10 @@ typedef struct hone_target {
     bool split_norms;    // and for group norms in two steps
     bool pools_sums;     // and for a convolution with a hone_pooling
     bool joins_shortcuts; // the sum of two 1x1 convolutions is better made by one
+
+    // Why the step cannot have the sequel that it is given, or NULL if it can. NULL for a target with no
+    // sequels.
+    const char *(*why_no_sequel)(const hone_step *step);
 } hone_target;
 
 #define HONE_TYPE_BIT(type) (1U << (type))
@@ -379,6 +391,12 @@ hone_status *hone_plan_verify(const hone_plan *plan);
 
 // The images that a step reads, apart from a map's and its epilogue's. Returns how many.
 int hone_step_inputs(const hone_step *step, const hone_image *images[HONE_MAX_STEP_INPUTS]);
+
+// Whether each pixel of a convolution's result comes from the same one of its input alone.
+bool hone_conv_is_pointwise(const hone_step *step);
+
+// At the typical shape.
+double hone_image_bytes(const hone_image *image);
 
 // A bit for each counted symbol that the step's sizes use. It waits for the steps that count them.
 unsigned hone_step_counts(const hone_step *step);

@@ -159,6 +159,7 @@ hone_status *hone_buffer_add_for(hone_planner *planner, const hone_value *value,
 hone_status *hone_region_add(hone_planner *planner, hone_step_kind kind, const hone_value *value,
                              hone_region **out);
 hone_status *hone_region_add_node(hone_planner *planner, hone_region *region, const hone_node *node);
+hone_status *hone_step_add_nodes(hone_planner *planner, hone_step *step, const hone_step *from);
 hone_status *hone_region_add_part(hone_planner *planner, hone_region *region, const hone_node *node,
                                   int count);
 hone_status *hone_region_make_root(hone_planner *planner, hone_region *region, const hone_value *value);
@@ -181,6 +182,7 @@ hone_status *hone_plan_layout(hone_planner *planner);
 hone_status *hone_plan_steps(hone_planner *planner);
 hone_status *hone_plan_prune(hone_planner *planner);
 hone_status *hone_plan_pooling(hone_planner *planner);
+hone_status *hone_plan_sequels(hone_planner *planner);
 hone_status *hone_plan_statistics(hone_planner *planner);
 hone_status *hone_plan_order(hone_planner *planner);
 hone_status *hone_plan_lanes(hone_planner *planner);
@@ -217,6 +219,9 @@ hone_status *hone_describe_view(hone_planner *planner, const hone_value *value, 
 
 // codes.c: fills in `cut_before` and `cut_after`, once the input is known.
 void hone_conv_count_cuts(hone_conv *conv);
+
+// prune.c: drops the steps that were set to NULL, and the images that nothing writes any more.
+hone_status *hone_plan_close_gaps(hone_planner *planner);
 
 // sparsity.c
 hone_status *hone_plan_sparsity(hone_planner *planner);

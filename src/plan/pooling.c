@@ -92,15 +92,7 @@ static const char *obstacle_to(const hone_step *conv, const hone_step *pool, int
 
 // The step takes the pool's place in the list, where anything that the pool's epilogue reads is ready.
 static hone_status *take_pool(hone_planner *planner, hone_step *conv, const hone_step *pool) {
-    const int count = conv->node_count + pool->node_count;
-    const hone_node **nodes = HONE_NEW_ARRAY(&planner->plan->arena, const hone_node *, count);
-    if (!nodes)
-        return hone_out_of_memory();
-    for (int i = 0; i < count; i++)
-        nodes[i] = i < conv->node_count ? conv->nodes[i] : pool->nodes[i - conv->node_count];
-    conv->nodes = nodes;
-    conv->node_count = count;
-
+    HONE_CHECK(hone_step_add_nodes(planner, conv, pool));
     const hone_result before = conv->result;
     conv->conv.pooling = (hone_pooling){pool->pool.window, before.height, before.width};
     conv->result = pool->result;
@@ -123,29 +115,7 @@ static hone_status *consider(hone_planner *planner, const hone_accesses *accesse
     const char *obstacle = obstacle_to(conv, pool, readers);
     if (obstacle)
         return HONE_EXPLAIN(planner, pool->name, "pool", "not fused into '%s': %s", conv->name, obstacle);
-    planner->plan->buffers[pool->pool.input.buffer->id] = NULL;
     return take_pool(planner, conv, pool);
-}
-
-static void close_gaps(hone_plan *plan) {
-    int count = 0;
-    for (int id = 0; id < plan->step_count; id++) {
-        if (!plan->steps[id])
-            continue;
-        plan->steps[count] = plan->steps[id];
-        plan->steps[count]->id = count;
-        count++;
-    }
-    plan->step_count = count;
-    count = 0;
-    for (int id = 0; id < plan->buffer_count; id++) {
-        if (!plan->buffers[id])
-            continue;
-        plan->buffers[count] = plan->buffers[id];
-        plan->buffers[count]->id = count;
-        count++;
-    }
-    plan->buffer_count = count;
 }
 
 hone_status *hone_plan_pooling(hone_planner *planner) {
@@ -159,6 +129,5 @@ hone_status *hone_plan_pooling(hone_planner *planner) {
         if (step->kind == HONE_STEP_POOL && halves(&step->pool))
             HONE_CHECK(consider(planner, &accesses, step));
     }
-    close_gaps(plan);
-    return NULL;
+    return hone_plan_close_gaps(planner);
 }

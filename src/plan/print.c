@@ -80,6 +80,8 @@ static void print_targets(hone_text *text, const hone_step *step) {
     }
     for (int i = 0; i < step->result.store_count; i++) {
         const hone_store *store = &step->result.stores[i];
+        if (store->unwritten)
+            continue;
         print_image(text, &store->target);
         if (store->first)
             hone_text_print(text, "@%d", store->first);
@@ -114,6 +116,15 @@ const char *hone_step_kind_name(const hone_step *step) {
     }
 }
 
+static void print_sequel(hone_text *text, const hone_step *sequel) {
+    hone_text_print(text, " then '");
+    print_name(text, sequel->name);
+    hone_text_print(text, "'");
+    print_image(text, &sequel->conv.input);
+    print_epilogue(text, sequel);
+    print_targets(text, sequel);
+}
+
 static void print_step(hone_text *text, const hone_step *step) {
     hone_text_print(text, "%d %s '", step->id, hone_step_kind_name(step));
     print_name(text, step->name);
@@ -140,6 +151,8 @@ static void print_step(hone_text *text, const hone_step *step) {
     if (input_count)
         print_epilogue(text, step);
     print_targets(text, step);
+    if (step->sequel)
+        print_sequel(text, step->sequel);
     hone_text_print(text, " lane=%d", step->lane);
     for (int i = 0; i < step->wait_count; i++)
         hone_text_print(text, "%s%d", i ? "," : " waits=", step->waits[i]);

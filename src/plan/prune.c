@@ -46,11 +46,11 @@ static void drop_dead_images(hone_step *step, const liveness *live) {
     step->map.image_count = count;
 }
 
-static void drop_dead_buffers(hone_plan *plan, const liveness *live) {
+static void keep_buffers(hone_plan *plan, const bool *live) {
     int count = 0;
     for (int id = 0; id < plan->buffer_count; id++) {
         hone_buffer *buffer = plan->buffers[id];
-        if (!live->buffers[id] && buffer->space != HONE_SPACE_INPUT && buffer->space != HONE_SPACE_OUTPUT)
+        if (!live[id] && buffer->space != HONE_SPACE_INPUT && buffer->space != HONE_SPACE_OUTPUT)
             continue;
         buffer->id = count;
         plan->buffers[count++] = buffer;
@@ -88,6 +88,29 @@ hone_status *hone_plan_prune(hone_planner *planner) {
         if (step->kind == HONE_STEP_MAP)
             HONE_CHECK(explain_map(planner, region));
     }
-    drop_dead_buffers(plan, &live);
+    keep_buffers(plan, live.buffers);
+    return NULL;
+}
+
+hone_status *hone_plan_close_gaps(hone_planner *planner) {
+    hone_plan *plan = planner->plan;
+    int count = 0;
+    for (int id = 0; id < plan->step_count; id++) {
+        hone_step *step = plan->steps[id];
+        if (!step)
+            continue;
+        step->id = count;
+        plan->steps[count++] = step;
+    }
+    plan->step_count = count;
+
+    hone_accesses accesses;
+    HONE_CHECK(hone_accesses_collect(plan, &planner->scratch, &accesses));
+    bool *live = HONE_NEW_ARRAY(&planner->scratch, bool, plan->buffer_count);
+    if (!live)
+        return hone_out_of_memory();
+    for (int id = 0; id < plan->buffer_count; id++)
+        live[id] = !plan->buffers[id]->pitch || accesses.writes[id].count > 0;
+    keep_buffers(plan, live);
     return NULL;
 }

@@ -88,14 +88,23 @@ hone_status *hone_region_add(hone_planner *planner, hone_step_kind kind, const h
     return NULL;
 }
 
-hone_status *hone_region_add_node(hone_planner *planner, hone_region *region, const hone_node *node) {
-    hone_step *step = region->step;
+static hone_status *add_node(hone_planner *planner, hone_step *step, const hone_node *node) {
     const hone_node **nodes =
         hone_arena_grow(&planner->plan->arena, step->nodes, step->node_count, sizeof(hone_node *));
     if (!nodes)
         return hone_out_of_memory();
     nodes[step->node_count++] = node;
     step->nodes = nodes;
+    return NULL;
+}
+
+hone_status *hone_region_add_node(hone_planner *planner, hone_region *region, const hone_node *node) {
+    return add_node(planner, region->step, node);
+}
+
+hone_status *hone_step_add_nodes(hone_planner *planner, hone_step *step, const hone_step *from) {
+    for (int i = 0; i < from->node_count; i++)
+        HONE_CHECK(add_node(planner, step, from->nodes[i]));
     return NULL;
 }
 

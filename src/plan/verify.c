@@ -85,7 +85,8 @@ static hone_status *check_fields(const hone_plan *plan, int id) {
     for (int i = 0; i < step->wait_count; i++)
         if (step->waits[i] < 0 || step->waits[i] >= id)
             return FAULT("it waits for step %d, which is not an earlier one", step->waits[i]);
-    return check_images(step);
+    HONE_CHECK(check_images(step));
+    return step->sequel ? check_images(step->sequel) : NULL;
 }
 
 // Clocks mean what they say only while each lane is a chain.

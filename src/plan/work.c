@@ -42,10 +42,10 @@ static void count_convolution(const hone_step *step, const int64_t *symbols, dou
         weights += (double)hone_value_elements(step->result.parts[i].node->inputs[1]);
     const double inputs = step->kind == HONE_STEP_CONV ? (double)conv->input.channels / conv->groups : 1;
     work->type = conv->input.buffer->type;
-    work->multiply_adds = pixels * weights;
-    work->padded_multiply_adds =
+    work->multiply_adds += pixels * weights;
+    work->padded_multiply_adds +=
         pixels * fmax(weights, step->result.channels * taps_of(&conv->window) * inputs);
-    work->weight_bytes = weights * (double)hone_type_size(work->type);
+    work->weight_bytes += weights * (double)hone_type_size(work->type);
 }
 
 static void count_image_step(const hone_step *step, const int64_t *symbols, hone_work *work) {
@@ -53,7 +53,7 @@ static void count_image_step(const hone_step *step, const int64_t *symbols, hone
     const double pixels =
         size_at(result->batch, symbols) * size_at(result->height, symbols) * size_at(result->width, symbols);
     const double elements = pixels * result->channels;
-    work->operations = elements * result->epilogue.count;
+    work->operations += elements * result->epilogue.count;
     if (step->kind == HONE_STEP_POOL) {
         work->operations += elements * hone_pool_reads(&step->pool);
     } else if (step->kind == HONE_STEP_NORM) {
@@ -82,6 +82,8 @@ static double access_elements(const hone_access *access, const int64_t *symbols)
 hone_work hone_step_work(const hone_step *step, const hone_access_list *accesses, const int64_t *symbols) {
     hone_work work = {.type = step->result.store_count ? step->result.type : HONE_F32};
     double loads = 0;
+    if (step->sequel)
+        count_image_step(step->sequel, symbols, &work);
     if (step->kind == HONE_STEP_MAP)
         work.operations = map_operations(&step->map, symbols, &loads);
     else if (step->kind == HONE_STEP_OPERATION)

@@ -1,4 +1,5 @@
-// What only a GPU's plans join or split: squeeze-and-excite, pools, shortcuts, and the sums of group norms.
+// What only a GPU's plans join or split: squeeze-and-excite, pools, shortcuts, sequels, and the sums of group
+// norms.
 #include "plan/planning.h"
 
 static const hone_plan_options like_hopper = {.target = {.narrowest = HONE_F16,
@@ -9,6 +10,14 @@ static const hone_plan_options like_hopper = {.target = {.narrowest = HONE_F16,
                                                          .pools_sums = true,
                                                          .joins_shortcuts = true},
                                               .precision = HONE_PRECISION_FP16};
+
+static const char *why_no_sequel(const hone_step *step) {
+    return step->result.channels > 64 ? "it is too wide" : NULL;
+}
+
+static const hone_plan_options with_sequels = {
+    .target = {.narrowest = HONE_F16, .lanes = 1, .why_no_sequel = why_no_sequel},
+    .precision = HONE_PRECISION_FP16};
 
 // clang-format off
 #define GATE(dims, squeeze, excite, attributes) \
@@ -104,6 +113,28 @@ static const plan_case cases[] = {
 
     {"a shortcut with a stride", &like_hopper, SHORTCUT("64", "strides=[2,2]"), 5, "", {0}},
     {"a shortcut that is an output", &like_hopper, SHORTCUT("64", "") OUTPUT("c"), 6, "", {0}},
+
+    {"a sequel", &with_sequels, X CONV3("a", "x", "32,16") "%r = Relu(%a)\n" CONV1("b", "r", "8,32") "%s = Silu(%b)\n" OUTPUT("s"),
+     3, "conv 'a' 3x3 x[0:16] +Relu -> then 'b' r[0:32] +Silu -> s[0:8]\n", {"b", "sequel", "fused into 'a'"}},
+
+    {"a sequel's input has other readers", &with_sequels,
+     X CONV3("a", "x", "32,16") CONV1("b", "a", "8,32") OUTPUT("b") OUTPUT("a"),
+     4, "conv 'a' 3x3 x[0:16] -> a[0:32] then 'b' a[0:32] -> b[0:8]\n", {0}},
+
+    {"the target refuses a sequel", &with_sequels, X CONV3("a", "x", "72,16") CONV1("b", "a", "8,72") OUTPUT("b"),
+     4, "", {"b", "sequel", "not fused into 'a': it is too wide"}},
+
+    {"the wider of two pairs", &with_sequels,
+     X CONV3("a", "x", "16,16") CONV1("b", "a", "64,16") CONV1("c", "b", "8,64") OUTPUT("c"),
+     4, "conv 'b' 1x1 a[0:16] -> then 'c' b[0:64] -> c[0:8]\n", {"b", "sequel", "another pair"}},
+
+    {"a product with a residual is no sequel", &with_sequels,
+     X CONV3("a", "x", "16,16") CONV1("b", "a", "16,16") "%s = Add(%b, %x)\n" POOL("p", "s") OUTPUT("p"),
+     5, "conv 'b' 1x1 a[0:16] +Add x[0:16] -> s[0:16]\n", {0}},
+
+    {"a product over two results is no sequel", &with_sequels,
+     X CONV3("a", "x", "16,16") "%j = Concat(%a, %x) axis=1\n" CONV1("b", "j", "8,32") OUTPUT("b"),
+     4, "conv 'b' 1x1 j[0:32] -> b[0:8]\n", {0}},
 
     {"a norm over one large image", &like_hopper, NORM("1,16,64,64"),
      4, "sums 'n~sums' groups=4 x[0:16] -> n~sums\nnorm 'n' groups=4 x[0:16] -> n[0:16]\n",

@@ -29,10 +29,14 @@
 #define DILATED CONV("1,24,21,25", "24,3,3", "33", "pads=[3,2,3,2] dilations=[3,2]") SILU
 #define STEM CONV("2,3,45,51", "3,7,7", "24", "pads=[3,3,3,3] strides=[2,2]") SILU
 #define GROUPED CONV("1,108,13,11", "36,3,3", "150", "pads=[1,1,1,1] group=3") SILU
-#define PADDED_LOG                                                                                           \
+
+// The pad lanes would be NaN, which the reader's zero weights do not hide.
+#define SPOILT(window)                                                                                       \
     CONV("1,16,9,9", "16,1,1", "13", "")                                                                     \
-    "%a = Abs(%c)\n%r = Div(%c, %a)\n%m = Mul(%r, %c)\nconst %v f32[8,13,1,1] @0\n%y = Conv(%m, "            \
-    "%v)\noutput %y\n"
+    "%a = Abs(%c)\n%r = Div(%c, %a)\n%m = Mul(%r, %c)\nconst %v f32[8,13," window "] @0\n"                   \
+    "%y = Conv(%m, %v)\noutput %y\n"
+#define PADDED_LOG SPOILT("1,2")
+
 #define DYNAMIC                                                                                              \
     "symbol s0 \"batch\" 1..2..3\nsymbol s1 \"height\" 3..20..70\nsymbol s2 \"width\" 2..14..75\n" CONV(     \
         "s0,24,s1,s2", "24,3,3", "24", "pads=[1,1,1,1]") RESIDUAL

@@ -53,6 +53,30 @@
     "%a = Relu(%c)\n%k = Quantize(%a, f32[]{0.0081}) grid=\"u8\"\n%y = MaxPool(%k) "                         \
     "strides=[2,2] " OVERLAPPING "\n" ROUNDED("%y", "u8", "f32[]{0.0081}") "output %q\n"
 
+// A convolution, and the 1x1 that its kernel goes on to.
+#define THEN(name, weights, rest) "const %" name " f32[" weights ",1,1] @0\n%d = Conv(%a, %" name ")\n" rest
+#define SEQUEL_LONG                                                                                          \
+    CONV("3,24,75,83", "24,3,3", "40", "pads=[1,1,1,1]")                                                     \
+    "%a = Silu(%c)\n" THEN("v", "72,40", "%y = Silu(%d)\noutput %y\n")
+#define SEQUEL_RESIDUAL                                                                                      \
+    CONV("5,120,83,79", "120,1,1", "120", "")                                                                \
+    "%s = Add(%c, %x)\n%a = Relu(%s)\n" THEN("v", "19,120", "output %d, %a\n")
+#define SEQUEL_OF_HALF                                                                                       \
+    NAMED("sparse", "2,32,27,21", "32,3,3", "96", "pads=[1,1,1,1] strides=[2,2]")                            \
+    "%a = Slice(%c, i64[1]{48}, i64[1]{96}, i64[1]{1})\n" THEN(                                              \
+        "v", "24,48",                                                                                        \
+        "%y = Resize(%d, _, f32[4]{1,1,2,2})\n%z = MaxPool(%y) kernel_shape=[1,2]\noutput %z, %c\n")
+#define SEQUEL_SHAPES                                                                                        \
+    "symbol s0 \"batch\" 1..2..3\nsymbol s1 \"width\" 1..14..75\n" CONV(                                     \
+        "s0,16,19,s1", "16,3,3", "32", "pads=[1,1,1,1]") "%a = Relu(%c)\n" THEN("v", "136,32",               \
+                                                                                "output %d\n")
+#define SEQUEL_CODES(first, second, grid, numbers)                                                           \
+    NAMED(first, "2,48,17,21", "48,3,3", "56", "pads=[1,1,1,1]")                                             \
+    "%a = Quantize(%c, " numbers ") grid=\"" grid                                                            \
+    "\"\n" THEN(second, "40,56", ROUNDED("%d", "i8", "f32[]{0.0093}") "output %q\n")
+#define SEQUEL_I8 SEQUEL_CODES("w_u8", "v_i8", "i8", "f32[]{0.0131}")
+#define SEQUEL_U8 SEQUEL_CODES("w", "v_u8", "u8", "f32[]{0.0131}, f32[]{119}")
+
 // Other kernels give their threads more work only when there is plenty.
 #define LARGE(name, input, rest)                                                                             \
     {                                                                                                        \
@@ -205,6 +229,18 @@ const tiling_case tiling_cases[] = {
     TILING(BF16, "POOLED_CEIL", POOLED_CEIL, strip, 120, 64, 1, 1, 0, 64, 1, 1, ""),
     WITH(TURNS, POOLED_CODES("w_i8"), strip, 96, 64, 1, 2, 0, 16, 1, 1),
     WITH("", POOLED_CODES("w_u8"), strip, 48, 64, 1, 1, 0, 16, 1, 1),
+
+    WITH(TURNS STAGED, SEQUEL_LONG, strip, 64, 48, 0, 3, 0, 64, 1, 1),
+    WITH(TURNS STAGED, SEQUEL_LONG, strip, 48, 64, 1, 2, 0, 64, 1, 1),
+    WITH(STAGED PAIRED, SEQUEL_LONG, im2col, 256, 64, 0, 2, 0, 64, 1, 1),
+    WITH(TURNS STAGED, SEQUEL_RESIDUAL, flat, 64, 128, 0, 2, 0, 128, 1, 1),
+    WITH(STAGED, SEQUEL_RESIDUAL, flat, 80, 128, 1, 2, 0, 128, 1, 1),
+    WITH(STAGED, SEQUEL_OF_HALF, im2col, 64, 96, 0, 1, 0, 64, 2, 1),
+    WITH(STAGED SPARSE, SEQUEL_OF_HALF, strip, 64, 128, 1, 1, 0, 64, 1, 1),
+    TILING(BF16, "SEQUEL_SHAPES", SEQUEL_SHAPES, strip, 64, 32, 0, 1, 0, 32, 1, 1, STAGED),
+    WITH(STAGED, SPOILT("1,1"), flat, 64, 16, 0, 1, 0, 32, 1, 1),
+    WITH(STAGED, SEQUEL_I8, strip, 128, 64, 0, 2, 0, 64, 1, 1),
+    WITH(STAGED, SEQUEL_U8, im2col, 96, 64, 1, 1, 0, 128, 1, 1),
 
     LARGE("large-resize", "1,19,61,62", "%y = Resize(%r, _, f32[4]{1,1,2,2}) mode=\"linear\"\n"),
     LARGE("large-decode", "1,105,52,53",

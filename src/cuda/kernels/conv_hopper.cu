@@ -4,12 +4,18 @@
 //
 // Generated: the window, the tiling, span_start(), and multiply() and hold() for the element type and width.
 #include "hopper.cuh"
+
+// Or else a sequel's calls would find these functions too, through their arguments.
+namespace convolution {
+
 #include "result.cuh"
 
 #include "conv_hopper_tile.cuh"
 
-#include "conv_hopper_products.cuh"
+#include "conv_hopper_memory.cuh"
 #include "conv_hopper_sums.cuh"
+
+#include "conv_hopper_products.cuh"
 #if HONE_POOLED
 #include "conv_hopper_pooled.cuh"
 #elif HONE_STAGING_BYTES
@@ -33,6 +39,9 @@ DEVICE void load_weights(const Arguments &arguments, unsigned shared) {
     const Share share;
     WeightRing ring(shared);
     bool waited = false;
+#if HONE_SEQUEL_BYTES
+    sequel::load_weights(arguments, shared + SEQUEL_AT, shared + SEQUEL_BARRIER_AT);
+#endif
     for (int tile = share.first_tile; share.has(arguments, tile); tile = share.after(tile)) {
         const char *source = (const char *)HONE_WEIGHTS + (size_t)channel_tile_of(tile) * TILE_WEIGHT_BYTES +
                              share.first_chunk * TAPS * CHUNK_STEPS * STEP_WEIGHT_BYTES;
@@ -159,6 +168,13 @@ DEVICE void compute(const Arguments &arguments, const TensorMaps &tensors, unsig
         if (!owned)
             return;
         exit.store(arguments, tensors, tile, sums);
+#if HONE_SEQUEL_BYTES
+        barrier_wait(shared + SEQUEL_BARRIER_AT, 0);
+        sequel::compute(arguments, number, warp, exit.staging, shared + SEQUEL_AT, [&] {
+            if (HONE_RESIDUAL) // the next is about to be loaded over the tile
+                exit.sync_team();
+        });
+#endif
     }
     exit.close();
 }
@@ -179,6 +195,8 @@ DEVICE void set_up_barriers(unsigned shared, int warp) {
             if (HONE_STAGING_BYTES)
                 barrier_init(shared + RESIDUAL_BARRIERS_AT + team * 8, 1);
         }
+        if (HONE_SEQUEL_BYTES)
+            barrier_init(shared + SEQUEL_BARRIER_AT, 1);
         if (HONE_SPLIT > 1) {
             barrier_init(shared + GATHER_BARRIER_AT, 1);
             barrier_expect(shared + GATHER_BARRIER_AT, GATHER_BYTES);
@@ -214,3 +232,5 @@ extern "C" __global__ void CLUSTER __launch_bounds__((WARPS + 2) * 32, HONE_BLOC
             load_inputs(arguments, tensors.maps[0], shared);
     }
 }
+
+} // namespace convolution

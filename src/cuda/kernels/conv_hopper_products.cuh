@@ -1,8 +1,6 @@
 // A warpgroup's way through conv_hopper.cu's rings. One stage's products are in flight while the next is
 // prepared, so a slot is given back a stage late.
 
-typedef Sum Products[HONE_REPEATS][SUMS];
-
 struct Multiplier {
     InputRing inputs;
     WeightRing weights;
@@ -112,9 +110,7 @@ struct Multiplier {
     }
 
     DEVICE void tile(Products &products, const Share &share) {
-#pragma unroll
-        for (auto &values : products)
-            hold(values);
+        hold_all(products);
         if (HONE_TURNS)
             barrier_wait(turn, turn_parity);
 
@@ -131,9 +127,7 @@ struct Multiplier {
         turn_parity ^= 1;
         skip_tiles(TEAMS - 1);
         products_wait<0>();
-#pragma unroll
-        for (auto &values : products)
-            hold(values);
+        hold_all(products);
         release();
     }
 };

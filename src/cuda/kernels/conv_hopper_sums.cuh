@@ -13,6 +13,14 @@ constexpr int OWN_CHANNELS = HONE_WEIGHTS_FIRST ? OWN_ROWS : OWN_COLUMNS;
 constexpr int LIST_RUN = OWN_CHANNELS % 4 == 0 ? 4 : 2;
 constexpr int SEATS = TILE_CHANNELS / OWN_CHANNELS;
 
+typedef Sum Products[HONE_REPEATS][SUMS];
+
+DEVICE void hold_all(Products &products) {
+#pragma unroll
+    for (auto &values : products)
+        hold(values);
+}
+
 struct Sums {
     float values[HONE_REPEATS][SUMS];
 #if HONE_INPUT_CODED

@@ -1,5 +1,6 @@
 // Hopper's barriers, copy engine and warpgroup instructions, one function each.
 // Shared memory is addressed by 32-bit offsets throughout.
+#pragma once
 
 struct alignas(64) TensorMap {
     char opaque[128];
