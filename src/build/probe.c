@@ -21,7 +21,9 @@ static hone_status *prepare(hone_graph *graph, const hone_layer_choice *choices,
     HONE_CHECK(hone_layers_apply(graph, choices, instance->graph));
     HONE_CHECK(hone_device_open(hone_device_cpu(), &settings, &instance->device));
 
-    hone_plan_options planning = {instance->device.info.planning, options->precision, HONE_BUFFER_ALIGNMENT};
+    hone_plan_options planning = {.target = instance->device.info.planning,
+                                  .precision = options->precision,
+                                  .guard_bytes = HONE_BUFFER_ALIGNMENT};
     planning.target.narrowest = HONE_F16;
     HONE_CHECK(hone_plan_create_wide(instance->graph, &planning, &instance->plan));
     HONE_CHECK(instance->device.backend->prepare(instance->device.device, instance->plan, (hone_bytes){0},

@@ -20,7 +20,7 @@ static hone_status *prepare_on(hone_device_choice choice, const hone_observer_se
     HONE_CHECK(hone_device_open(choice, &settings, &instance->device));
     settings.ordinal = instance->device.ordinal;
 
-    hone_plan_options planning = {instance->device.info.planning, given->precision, 0};
+    hone_plan_options planning = {.target = instance->device.info.planning, .precision = given->precision};
     if (given->precision == HONE_PRECISION_FP32)
         planning.target.codes = 0;
     HONE_CHECK(hone_plan_create(instance->graph, &planning, &instance->plan));

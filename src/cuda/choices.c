@@ -14,8 +14,7 @@ enum {
 static long long count_stored(const hone_result *result) {
     long long stored = 0;
     for (const hone_store *store = result->stores; store < result->stores + result->store_count; store++)
-        stored +=
-            store->unwritten ? 0 : (long long)store->target.channels * store->repeat[0] * store->repeat[1];
+        stored += (long long)store->target.channels * store->repeat[0] * store->repeat[1];
     return stored;
 }
 

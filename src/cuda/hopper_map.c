@@ -118,11 +118,15 @@ hone_status *hone_hopper_encode(const hone_step *step, const hone_tiling *tiling
                         {1, 1, 1, 1},
                         swizzle_of(layout->box_bytes)};
     for (int i = 0; i < result->store_count; i++) {
-        if (!result->stores[i].unwritten)
-            HONE_CHECK(encode_tiled(tensor_of(&result->stores[i].target, symbols, arena), &staged, ++maps));
+        if (result->stores[i].unwritten)
+            maps[1 + i] = maps[0]; // which is only prefetched
+        else
+            HONE_CHECK(
+                encode_tiled(tensor_of(&result->stores[i].target, symbols, arena), &staged, &maps[1 + i]));
     }
     const int residual = hone_hopper_residual(result);
     if (!residual)
         return NULL;
-    return encode_tiled(tensor_of(&result->operands[residual - 1].image, symbols, arena), &staged, ++maps);
+    return encode_tiled(tensor_of(&result->operands[residual - 1].image, symbols, arena), &staged,
+                        &maps[1 + result->store_count]);
 }

@@ -53,6 +53,13 @@ static void write_residual_batch(hone_writer *writer, const hone_tiling *tiling,
     hone_define(writer, "MAPS", 1);
 }
 
+// Before a sequel this is an argument, so that a plan which writes every store has the same kernels.
+static const char *code_stored_channels(hone_writer *writer, const hone_store *store) {
+    if (writer->step->sequel)
+        return hone_code_argument(writer, store->unwritten ? 0 : store->target.channels);
+    return hone_write_string(writer, "%d", store->target.channels);
+}
+
 static void write_staging(hone_writer *writer, const hone_hopper_layout *layout) {
     const hone_result *result = &writer->step->result;
     const int residual = hone_hopper_residual(result);
@@ -62,14 +69,11 @@ static void write_staging(hone_writer *writer, const hone_hopper_layout *layout)
     hone_define(writer, "RESIDUAL", residual);
     hone_define(writer, "BOX_BYTES", layout->box_bytes);
     hone_text_print(&writer->text, "#define HONE_STAGED_STORES(STORE)");
-    int maps = 1;
-    for (const hone_store *store = result->stores; store < result->stores + result->store_count; store++) {
-        if (!store->unwritten)
-            hone_text_print(&writer->text, " STORE(%d, %d, %d)", maps++, store->first,
-                            store->target.channels);
-    }
+    for (int i = 0; i < result->store_count; i++)
+        hone_text_print(&writer->text, " STORE(%d, %d, %s)", i + 1, result->stores[i].first,
+                        code_stored_channels(writer, &result->stores[i]));
     hone_text_print(&writer->text, "\n");
-    hone_define(writer, "MAPS", maps + (residual > 0));
+    hone_define(writer, "MAPS", 1 + result->store_count + (residual > 0));
 }
 
 // Returns the places of tiles.

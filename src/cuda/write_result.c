@@ -42,8 +42,6 @@ static void write_stores(hone_writer *writer, const hone_result *result) {
     hone_text_print(&writer->text, "#define HONE_STORES(STORE)");
     for (int i = 0; i < result->store_count; i++) {
         const hone_store *store = &result->stores[i];
-        if (store->unwritten)
-            continue;
         const char *target = hone_code_image(writer, &store->target);
         const char *pitch = hone_code_pitch(writer, &store->target);
         hone_text_print(&writer->text, " STORE(%s, %s, %d, %d, %d, %d, %s, %s)", target, pitch, store->first,

@@ -87,12 +87,15 @@ const char *hone_code_float(hone_writer *writer, float value) {
     return hone_write_string(writer, "__uint_as_float(0x%08xu)", bits);
 }
 
+const char *hone_code_argument(hone_writer *writer, int value) {
+    const hone_slot slot = {.kind = HONE_SLOT_SIZE, .size = hone_expr_constant(writer->exprs, value)};
+    return slot_code(writer, add_slot(writer, slot), "number");
+}
+
 const char *hone_code_float_argument(hone_writer *writer, float value) {
     int32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    const hone_slot slot = {.kind = HONE_SLOT_SIZE, .size = hone_expr_constant(writer->exprs, bits)};
-    return hone_write_string(writer, "__int_as_float(%s)",
-                             slot_code(writer, add_slot(writer, slot), "number"));
+    return hone_write_string(writer, "__int_as_float(%s)", hone_code_argument(writer, bits));
 }
 
 const char *hone_code_buffer(hone_writer *writer, const hone_buffer *buffer) {
@@ -112,8 +115,7 @@ const char *hone_code_image(hone_writer *writer, const hone_image *image) {
 }
 
 const char *hone_code_pitch(hone_writer *writer, const hone_image *image) {
-    const hone_expr *pitch = hone_expr_constant(writer->exprs, image->pitch);
-    return slot_code(writer, add_slot(writer, (hone_slot){.kind = HONE_SLOT_SIZE, .size = pitch}), "number");
+    return hone_code_argument(writer, image->pitch);
 }
 
 const char *hone_code_constants(hone_writer *writer, size_t bytes, size_t *offset) {
@@ -249,8 +251,7 @@ static const char *code_direction(hone_writer *writer, const hone_plan *plan) {
     int backward = 0;
     for (int before = latest_wait(writer->step); before >= 0; before = latest_wait(plan->steps[before]))
         backward ^= 1;
-    const hone_slot slot = {.kind = HONE_SLOT_SIZE, .size = hone_expr_constant(writer->exprs, backward)};
-    return slot_code(writer, add_slot(writer, slot), "number");
+    return hone_code_argument(writer, backward);
 }
 
 hone_status *hone_cuda_generate(const hone_cuda_device *device, const hone_plan *plan, const hone_step *step,

@@ -32,6 +32,7 @@ void hone_define_as(hone_writer *writer, const char *name, const char *code);
 const char *hone_code_int(hone_writer *writer, const hone_expr *size);
 const char *hone_code_index(hone_writer *writer, const hone_expr *size);
 const char *hone_code_float(hone_writer *writer, float value);
+const char *hone_code_argument(hone_writer *writer, int value);
 const char *hone_code_float_argument(hone_writer *writer, float value);
 const char *hone_code_buffer(hone_writer *writer, const hone_buffer *buffer);
 const char *hone_code_type(hone_type type);

@@ -37,7 +37,10 @@ static hone_status *prepare_open(hone_check *check, const hone_backend_settings 
                                             .threads = given->threads,
                                             .dense = given->dense,
                                             .cache_folder = given->cache_folder};
-    const hone_plan_options planning = {open->device.info.planning, engine->precision, HONE_BUFFER_ALIGNMENT};
+    const hone_plan_options planning = {.target = open->device.info.planning,
+                                        .precision = engine->precision,
+                                        .guard_bytes = HONE_BUFFER_ALIGNMENT,
+                                        .writes_all = true};
     HONE_CHECK(open->device.backend->save(engine->instance.program, saved));
     HONE_CHECK(hone_text_status(saved));
     HONE_CHECK(hone_graph_parse(engine->contents.graph, engine->contents.weights, &open->graph));

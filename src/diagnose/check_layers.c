@@ -98,7 +98,7 @@ static hone_status *add_step(const finder *work, const hone_step *step) {
         const hone_part *part = &result->parts[i];
         for (int k = 0; k < result->store_count; k++) {
             const hone_store *store = &result->stores[k];
-            if (!store->unwritten && holds_part(result, store, part))
+            if (holds_part(result, store, part))
                 HONE_CHECK(add_kept(work, step,
                                     (hone_kept){.value = stored_value(store, part),
                                                 .buffer = store->target.buffer,

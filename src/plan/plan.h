@@ -349,6 +349,7 @@ typedef struct hone_plan_options {
     hone_target target;
     hone_precision precision;
     size_t guard_bytes; // for tests: above 0, no buffers share memory and this much follows each one unused
+    bool writes_all;    // no store is left unwritten, so that each can be looked at; the kernels are the same
 } hone_plan_options;
 
 typedef struct hone_plan {

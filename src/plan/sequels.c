@@ -89,7 +89,8 @@ static hone_status *join(hone_planner *planner, const hone_accesses *accesses, c
     plan->steps[pair->sequel->id] = NULL;
     for (int i = 0; i < leader->result.store_count; i++) {
         hone_store *store = &leader->result.stores[i];
-        store->unwritten = !is_read_by_others(accesses, pair, &store->target);
+        store->unwritten =
+            !planner->options->writes_all && !is_read_by_others(accesses, pair, &store->target);
     }
     HONE_CHECK(hone_step_add_nodes(planner, leader, pair->sequel));
     return HONE_EXPLAIN(planner, pair->sequel->name, "sequel", "fused into '%s'", leader->name);

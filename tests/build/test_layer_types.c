@@ -18,7 +18,7 @@ static hone_plan *plan_with(hone_graph *graph, const hone_layer_choice *choices,
     ok(hone_graph_verify(graph));
     ok(hone_graph_print(graph, &text, NULL));
     ok(hone_graph_parse((hone_bytes){text.data, text.size}, (hone_bytes){0}, &copy));
-    ok(hone_plan_create(copy, &(hone_plan_options){like_a_gpu, precision, 0}, &plan));
+    ok(hone_plan_create(copy, &(hone_plan_options){.target = like_a_gpu, .precision = precision}, &plan));
     hone_text_release(&text);
     hone_graph_free(graph);
     return plan;

@@ -107,7 +107,7 @@ def test_a_yolov5_has_no_kernel_that_only_copies_or_requantises(work):
     words = ["explain", save_yolov5(work), INT8, samples, "--max-error=1", "--target=sm_90", "--json"]
     first, *kernels, last = json.loads(work.call(*words).stdout)["kernels"]
     assert (first["name"], last["kind"]) == ("x", "map")
-    assert [kernel["kind"] for kernel in kernels] == ["conv"] * 5 + ["max"] * 2 + ["conv"] * 2
+    assert [kernel["kind"] for kernel in kernels] == ["conv"] * 4 + ["max"] * 2 + ["conv"] * 2
     assert {kernel["precision"] for kernel in kernels if kernel["kind"] == "conv"} == {"i8"}
     assert {"left", "right"} <= set(kernels[1]["nodes"])
 

@@ -19,6 +19,11 @@ static const hone_plan_options with_sequels = {
     .target = {.narrowest = HONE_F16, .lanes = 1, .why_no_sequel = why_no_sequel},
     .precision = HONE_PRECISION_FP16};
 
+static const hone_plan_options writing_all = {
+    .target = {.narrowest = HONE_F16, .lanes = 1, .why_no_sequel = why_no_sequel},
+    .precision = HONE_PRECISION_FP16,
+    .writes_all = true};
+
 // clang-format off
 #define GATE(dims, squeeze, excite, attributes) \
     INPUT("x", dims) "%g = GlobalAveragePool(%x)\n" CONV_WITH("a", "g", squeeze ",1,1", attributes) \
@@ -120,6 +125,9 @@ static const plan_case cases[] = {
     {"a sequel's input has other readers", &with_sequels,
      X CONV3("a", "x", "32,16") CONV1("b", "a", "8,32") OUTPUT("b") OUTPUT("a"),
      4, "conv 'a' 3x3 x[0:16] -> a[0:32] then 'b' a[0:32] -> b[0:8]\n", {0}},
+
+    {"a sequel's input is to be looked at", &writing_all, X CONV3("a", "x", "32,16") CONV1("b", "a", "8,32") OUTPUT("b"),
+     3, "conv 'a' 3x3 x[0:16] -> a[0:32] then 'b' a[0:32] -> b[0:8]\n", {0}},
 
     {"the target refuses a sequel", &with_sequels, X CONV3("a", "x", "72,16") CONV1("b", "a", "8,72") OUTPUT("b"),
      4, "", {"b", "sequel", "not fused into 'a': it is too wide"}},

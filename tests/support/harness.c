@@ -295,7 +295,8 @@ static hone_status *run_trial(trial *test, const char *text, uint64_t seed) {
     round_weights(setup->precision, test->oracle);
     round_weights(setup->precision, test->planned);
 
-    hone_plan_options options = {setup->info.planning, setup->precision, setup->guard_bytes};
+    hone_plan_options options = {
+        .target = setup->info.planning, .precision = setup->precision, .guard_bytes = setup->guard_bytes};
     HONE_TRY(hone_plan_create(test->planned, &options, &test->plan), "planning");
     hone_program_info info;
     HONE_TRY(setup->backend->prepare(setup->device, test->plan, (hone_bytes){0}, &setup->settings,
