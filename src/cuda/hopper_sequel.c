@@ -37,8 +37,15 @@ bool hone_hopper_lay_out_sequel(const hone_step *leader, const hone_tiling *tili
     // The staged tile must be whole steps of swizzled rows, a row for each of the operand's.
     const int first_byte = leader->sequel_first * bytes;
     const bool swizzled = layout->box_bytes == 32 || layout->box_bytes == 64 || layout->box_bytes == 128;
-    return tiling->staged && tiling->kind != HONE_TILING_ROWS && layout->channel_tiles == 1 && swizzled &&
-           first_byte % STEP_BYTES == 0 && first_byte + out->steps * STEP_BYTES <= tiling->channels * bytes &&
+
+    // Zero weights do not hide an infinity, so a last step may be filled out only by lanes that are no
+    // layer's.
+    const int channels = sequel->conv.input.channels;
+    const bool clean =
+        channels * bytes % STEP_BYTES == 0 || leader->sequel_first + channels == leader->result.channels;
+    return clean && tiling->staged && tiling->kind != HONE_TILING_ROWS && layout->channel_tiles == 1 &&
+           swizzled && first_byte % STEP_BYTES == 0 &&
+           first_byte + out->steps * STEP_BYTES <= tiling->channels * bytes &&
            hone_hopper_shape_products(&own, out);
 }
 

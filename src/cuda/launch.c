@@ -32,19 +32,23 @@ static hone_cuda_address address_of(const hone_buffer *buffer, const hone_cuda_p
     }
 }
 
+// False for an image that the step does not have.
+static bool is_empty(const hone_expr *height, const hone_expr *width, const int64_t *symbols) {
+    return height &&
+           (hone_expr_evaluate(height, symbols, NULL) == 0 || hone_expr_evaluate(width, symbols, NULL) == 0);
+}
+
 // At some shapes a step's result is empty, and its kernel is left out.
 static bool has_work(const hone_cuda_call *call, const hone_cuda_places *places) {
     const hone_result *result = &call->kernel->step->result;
-    const bool empty_image =
-        result->height && (hone_expr_evaluate(result->height, places->symbols, NULL) == 0 ||
-                           hone_expr_evaluate(result->width, places->symbols, NULL) == 0);
-    return !empty_image && hone_expr_most(call->kernel->blocks, places->symbols) > 0;
+    return !is_empty(result->height, result->width, places->symbols) &&
+           hone_expr_most(call->kernel->blocks, places->symbols) > 0;
 }
 
 static hone_status *check_window_input(const hone_step *step, const int64_t *symbols) {
     const hone_image *input = step->kind == HONE_STEP_POOL ? &step->pool.input : &step->conv.input;
-    if (input->buffer && (hone_expr_evaluate(input->height, symbols, NULL) == 0 ||
-                          hone_expr_evaluate(input->width, symbols, NULL) == 0))
+    const hone_pooling *pooling = &step->conv.pooling;
+    if (is_empty(input->height, input->width, symbols) || is_empty(pooling->height, pooling->width, symbols))
         return hone_error(HONE_UNSUPPORTED, "layer '%s' has nothing but padding to read at this shape",
                           step->name);
     return NULL;

@@ -30,6 +30,10 @@ static void write_padding(hone_writer *writer, const hone_result *result) {
         hone_text_print(&writer->text, " && unsigned(channel - %d) >= %d", end, next - end);
         clear = true;
     }
+    if (writer->step->sequel && can_spoil_padding(result)) { // it may read the tile past the last channel
+        hone_text_print(&writer->text, " && channel < %d", result->channels);
+        clear = true;
+    }
     hone_text_print(&writer->text, ";\n}\n");
     hone_define(writer, "CLEAR_PADDING", clear);
 }

@@ -257,6 +257,8 @@ static const char *code_direction(hone_writer *writer, const hone_plan *plan) {
 hone_status *hone_cuda_generate(const hone_cuda_device *device, const hone_plan *plan, const hone_step *step,
                                 const hone_tiling *tiling, hone_arena *arena, hone_cuda_kernel *out) {
     *out = (hone_cuda_kernel){.step = step};
+    if (tiling && !hone_tiling_fits(device, step, tiling))
+        return hone_error(HONE_INTERNAL, "layer '%s' has no tiling that fits it", step->name);
     if (tiling) {
         out->family = hone_tiling_family(tiling);
         out->tiling = *tiling;

@@ -73,7 +73,9 @@ hone_status *hone_engine_kernel_tensor(const hone_engine *engine, int kernel, in
 // Of all the layers that the kernel computes side by side.
 static hone_dims weight_size(const hone_graph *graph, const hone_step *step, hone_kernel_size which) {
     hone_dims total = {.rank = 1};
-    for (int i = 0; i < step->node_count; i++) {
+    // A sequel's weights count, but the filters go with the first convolution's window.
+    const int others = step->sequel && which == HONE_KERNEL_FILTERS ? step->sequel->node_count : 0;
+    for (int i = 0; i < step->node_count - others; i++) {
         const hone_node *node = step->nodes[i];
         const hone_value *part = hone_node_input(node, which == HONE_KERNEL_BIASES ? 2 : 1);
         if (node->op != HONE_OP_Conv || !part)

@@ -7,7 +7,8 @@
 #include "plan/planner.h"
 
 enum {
-    MOST_WEIGHTS = 1 << 19 // which are copied, and stay in memory with the plan
+    MOST_PADDING = 2 * HONE_CODE_GROUP,
+    MOST_WEIGHTS = 1 << 19, // which are copied, and stay in memory with the plan
 };
 
 static bool is_all(const hone_node *node, const char *name, int64_t wanted) {
@@ -34,12 +35,24 @@ static bool is_term_of(const hone_value *term, const hone_value *sum) {
            is_all(conv, "strides", 1) && term->storage == sum->storage && input->storage == sum->storage;
 }
 
+static bool is_two_in_four(const hone_value *weights) {
+    const int64_t width = hone_channels_of(weights);
+    for (int64_t i = 0, used = 0; i < hone_value_elements(weights); i++) {
+        used = (i % width % 4 ? used : 0) + (hone_element_float(weights->data, weights->type, i) != 0);
+        if (used > 2)
+            return false;
+    }
+    return true;
+}
+
 // At worst each input is stored once more, which must cost less than the term's store and load.
 static bool is_worth_joining(const hone_node *first, const hone_node *second) {
+    const hone_expr *const *dims = first->outputs[0]->shape.dims;
     const int64_t inputs = (int64_t)hone_channels_of(first->inputs[0]) + hone_channels_of(second->inputs[0]);
-    const int64_t outputs = hone_channels_of(first->outputs[0]);
-    return first->inputs[1]->type == second->inputs[1]->type && inputs <= 2 * outputs &&
-           inputs * outputs <= MOST_WEIGHTS;
+    const double pixels = (double)dims[0]->upper * (double)dims[2]->upper * (double)dims[3]->upper;
+    return first->inputs[1]->type == second->inputs[1]->type && inputs <= 2 * dims[1]->value &&
+           inputs * dims[1]->value <= MOST_WEIGHTS && pixels * (double)(inputs + MOST_PADDING) <= INT32_MAX &&
+           is_two_in_four(first->inputs[1]) == is_two_in_four(second->inputs[1]);
 }
 
 static hone_status *join_weights(hone_graph *graph, hone_node *const convs[2], hone_value **out) {
@@ -73,7 +86,6 @@ static hone_status *add_biases(hone_graph *graph, hone_node *const convs[2], hon
     return hone_graph_add_constant(graph, convs[0]->inputs[1]->name, HONE_F32, 1, &count, sums, out);
 }
 
-// The Concat takes the second convolution's name, so that reports still find that layer.
 static hone_status *join_inputs(hone_graph *graph, hone_node *const convs[2], hone_node *before,
                                 hone_value **out) {
     hone_value *const inputs[] = {convs[0]->inputs[0], convs[1]->inputs[0]};
@@ -81,7 +93,7 @@ static hone_status *join_inputs(hone_graph *graph, hone_node *const convs[2], ho
     if (!name)
         return hone_out_of_memory();
     const hone_node_spec spec = {.op = HONE_OP_Concat,
-                                 .name = convs[1]->name,
+                                 .name = name,
                                  .inputs = inputs,
                                  .input_count = HONE_COUNT(inputs),
                                  .output_names = &name,

@@ -109,7 +109,7 @@ def test_a_yolov5_has_no_kernel_that_only_copies_or_requantises(work):
     assert (first["name"], last["kind"]) == ("x", "map")
     assert [kernel["kind"] for kernel in kernels] == ["conv"] * 4 + ["max"] * 2 + ["conv"] * 2
     assert {kernel["precision"] for kernel in kernels if kernel["kind"] == "conv"} == {"i8"}
-    assert {"left", "right"} <= set(kernels[1]["nodes"])
+    assert {"left", "right"} <= set(kernels[0]["nodes"])
 
 
 def test_channels_of_very_different_sizes_each_get_a_range(work):

@@ -12,7 +12,8 @@ if [[ ${1:-} == sm_* ]]; then
     shift
 fi
 if [ "${HONE_NVRTC:-}" != "$folder/libcuda.so.1" ]; then
-    export HONE_EMULATOR_NVRTC=${HONE_NVRTC:-}
+    given=${HONE_NVRTC:-}
+    export HONE_EMULATOR_NVRTC=${given%%:*}
     export HONE_NVRTC=$folder/libcuda.so.1
     export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 

@@ -117,6 +117,14 @@ static const plan_case cases[] = {
      4, "conv 'b' 1x1 a~with-shortcut[0:32] +Relu -> r[0:64]\n", {"b", "shortcut", "also computes 'c' and 's'"}},
 
     {"a shortcut with a stride", &like_hopper, SHORTCUT("64", "strides=[2,2]"), 5, "", {0}},
+    {"a shortcut that would make an image too large", &like_hopper,
+     INPUT("x", "64,64,512,512") POOL("a", "x") CONV1("b", "a", "64,64") CONV1("c", "x", "64,64") "%s = Add(%b, %c)\n" OUTPUT("s"),
+     5, "", {0}},
+
+    {"a shortcut whose weights alone are 2:4", &like_hopper,
+     X CONV3("a", "x", "16,16") CONV1("b", "a", "64,16") CONV1("sparse", "x", "64,16") "%s = Add(%b, %sparse)\n" OUTPUT("s"),
+     5, "", {0}},
+
     {"a shortcut that is an output", &like_hopper, SHORTCUT("64", "") OUTPUT("c"), 6, "", {0}},
 
     {"a sequel", &with_sequels, X CONV3("a", "x", "32,16") "%r = Relu(%a)\n" CONV1("b", "r", "8,32") "%s = Silu(%b)\n" OUTPUT("s"),
