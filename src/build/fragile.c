@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/pages.h"
 #include "graph/element.h"
 
 // f16 steps by 2^-24 near zero, so a weight below this keeps fewer than 7 bits.
@@ -16,6 +17,7 @@ static bool has_vanishing_weights(const hone_node *node) {
     int64_t count = hone_value_elements(weights);
     for (int64_t i = 0; i < count && largest < SMALLEST_USEFUL_WEIGHT; i++)
         largest = fmax(largest, fabs(hone_element_float(weights->data, HONE_F32, i)));
+    hone_pages_drop_around(weights->data);
     return largest > 0 && largest < SMALLEST_USEFUL_WEIGHT;
 }
 

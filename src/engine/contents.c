@@ -22,7 +22,7 @@ static hone_status *gather_weights(hone_engine *engine, const hone_weight_list *
         const hone_value *value = list->values[i];
         size_t bytes = (size_t)hone_value_elements(value) * hone_type_size(value->type);
         const void *copy = memcpy((char *)engine->weights + list->offsets[i], value->data, bytes);
-        if (engine->cold_weights && list->bytes > HONE_PAGES_STEP) {
+        if (list->bytes > HONE_PAGES_STEP) {
             hone_pages_drop_around(value->data);
             hone_pages_drop_around(copy);
         }

@@ -3,12 +3,15 @@
 
 #include <string.h>
 
+#include "base/pages.h"
+
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "weights are used where they lie in the file, which is little-endian"
 #endif
 
 enum {
-    TYPE_MASK = 7
+    TYPE_MASK = 7,
+    STRETCH_BYTES = 8 << 20
 };
 
 static bool stop(hone_wire *wire, hone_wire_fault fault) {
@@ -29,11 +32,19 @@ static bool read_varint(hone_wire *wire, uint64_t *bits) {
     return stop(wire, HONE_WIRE_MALFORMED);
 }
 
+// One touch can bring in 2 MB of a file that was just written, so hopping from header to header would make
+// all of it resident, faster than a budget's watcher could drop it.
+static void drop_pages_passed(hone_bytes skipped) {
+    if ((uintptr_t)skipped.data % STRETCH_BYTES + skipped.size >= STRETCH_BYTES)
+        hone_pages_drop_around(skipped.data);
+}
+
 static bool read_bytes(hone_wire *wire, uint64_t size, hone_bytes *bytes) {
     if (size > wire->size - wire->at)
         return stop(wire, HONE_WIRE_CUT);
     *bytes = (hone_bytes){wire->data + wire->at, (size_t)size};
     wire->at += bytes->size;
+    drop_pages_passed(*bytes);
     return true;
 }
 

@@ -36,11 +36,11 @@ def small_model(work):
     return work.save(text, w=noise(16, 16, 1, 1) / 4)
 
 
-def large_model(work, layers):
-    """Each layer has 4 MiB of weights."""
+def large_model(work, layers, width=1024):
+    """At the default width, each layer has 4 MiB of weights."""
     body = " ".join(f"x{i + 1} = Conv(x{i}, w{i})" for i in range(layers))
-    text = f"(float[1,1024,2,2] x0) => (float[1,1024,2,2] x{layers}) {{ {body} }}"
-    return work.save(text, **{f"w{i}": noise(1024, 1024, 1, 1, seed=i) / 32 for i in range(layers)})
+    text = f"(float[1,{width},2,2] x0) => (float[1,{width},2,2] x{layers}) {{ {body} }}"
+    return work.save(text, **{f"w{i}": noise(width, width, 1, 1, seed=i) / 32 for i in range(layers)})
 
 
 def test_one_engine_moves_between_boards(work):
@@ -99,13 +99,17 @@ def test_a_host_with_too_little_memory_hears_what_is_needed(work):
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers' own memory counts too")
-def test_a_capped_build_stays_under_the_cap_and_gives_the_same_engine(work):
+@pytest.mark.parametrize(("layers", "width", "precision"), [(24, 1024, "fp32"), (128, 512, "fp16")])
+def test_a_capped_build_stays_under_the_cap_and_gives_the_same_engine(work, layers, width, precision):
+    """With weights smaller than a huge page, a glance at each can bring in the whole file."""
+
     def peak_mib(name, *words):
         command = [sys.executable, "-S", "-c", PEAK, HONE, "build", model, "-o", name, "--device=cpu", *words]
+        command.append(f"--precision={precision}")
         printed = subprocess.check_output(command, cwd=work.folder, env=work.environment, text=True)
         return int(printed.split()[-1]) / 1024
 
-    model = large_model(work, 24)
+    model = large_model(work, layers, width)
     assert peak_mib("capped", "--max-memory=80M") < 80 < peak_mib("free", "--max-memory=16G")
     assert (work / "capped").read_bytes() == (work / "free").read_bytes()
     assert os.listdir(work / "cache") == []
