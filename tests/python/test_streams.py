@@ -135,14 +135,14 @@ def test_a_reader_that_is_stuck_gets_the_blame_though_no_frame_moves(model):
 
 
 def test_a_busy_source_gets_no_more_turns_than_a_quiet_one(model):
-    with hone.Stream(model, device="cpu", queue=10, **COUNTER) as running:
+    with hone.Stream(model, device="cpu", queue=20, **COUNTER) as running:
         busy, quiet = running.add_pushed(live=True), running.add_pushed(live=True)
-        for source in [busy] * 40 + [quiet] * 10:
+        for source in [busy] * 80 + [quiet] * 20:
             running.push(source, numbered(0))
         running.stop()
         sources = [frame.source for frame in running]
-    waited = sources[sources.index(quiet) :]
-    assert waited[:10] == [quiet, busy] * 5
+    # The first few were taken while the queues filled, in an order that the threads' timing decides.
+    assert sources[10:30] in ([quiet, busy] * 10, [busy, quiet] * 10)
     assert running.report()["sources"][quiet]["dropped"] == 0
 
 
