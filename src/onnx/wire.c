@@ -10,8 +10,7 @@
 #endif
 
 enum {
-    TYPE_MASK = 7,
-    STRETCH_BYTES = 8 << 20
+    TYPE_MASK = 7
 };
 
 static bool stop(hone_wire *wire, hone_wire_fault fault) {
@@ -35,7 +34,7 @@ static bool read_varint(hone_wire *wire, uint64_t *bits) {
 // One touch can bring in 2 MB of a file that was just written, so hopping from header to header would make
 // all of it resident, faster than a budget's watcher could drop it.
 static void drop_pages_passed(hone_bytes skipped) {
-    if ((uintptr_t)skipped.data % STRETCH_BYTES + skipped.size >= STRETCH_BYTES)
+    if ((uintptr_t)skipped.data % HONE_PAGES_STEP + skipped.size >= HONE_PAGES_STEP)
         hone_pages_drop_around(skipped.data);
 }
 

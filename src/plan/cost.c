@@ -36,7 +36,8 @@ static double busy_time(const hone_step *step) {
     double writing = elements * (result->store_count + result->epilogue.count) / TERMS_A_MICROSECOND;
     if (step->kind == HONE_STEP_CONV) {
         double products = elements * taps(&step->conv.window) * step->conv.input.channels / step->conv.groups;
-        return writing + products * (hone_conv_pools(&step->conv) ? 4 : 1) / PRODUCTS_A_MICROSECOND;
+        const int sums = hone_conv_pools(&step->conv) ? 4 : 1; // for each element: a pool halves both axes
+        return writing + products * sums / PRODUCTS_A_MICROSECOND;
     }
     if (step->kind == HONE_STEP_NORM || step->kind == HONE_STEP_GATE)
         return writing + 2 * elements / TERMS_A_MICROSECOND;

@@ -77,8 +77,7 @@ typedef struct hone_store {
     int first; // a multiple of HONE_CHANNEL_GROUP
     hone_image target;
     int repeat[2];
-    bool unwritten; // only the step's sequel reads it, so its buffer gives a type and a grid but may have no
-                    // place
+    bool unwritten; // only the sequel reads it; its buffer gives a type and a grid, but may have no place
 } hone_store;
 
 // An epilogue's further input: an image of the step's own size and channels, or else a number for each
